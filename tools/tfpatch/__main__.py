@@ -1,0 +1,5 @@
+import sys
+
+from tfpatch.cli import main
+
+sys.exit(main())

@@ -1,0 +1,171 @@
+"""The pure step: a distribution's name, version and files + the series -> patched files."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from tfpatch import Error, diff, warn
+from tfpatch.series import Package, Patch, Series, Variant
+
+Files = dict[str, bytes]
+
+UPSTREAM = "already upstream"
+NOT_APPLICABLE = "not applicable"
+
+
+class Step(NamedTuple):
+    """A patch as one release takes it: its variant, at that release's paths."""
+
+    patch: Patch
+    variant: Variant
+    hunks: dict[str, list[diff.Hunk]]
+    modules: Files
+
+    @property
+    def digest(self) -> str:
+        """Changes with the code that the step adds or removes, not with its header."""
+        edits = {path: [hunk.lines for hunk in hunks] for path, hunks in self.hunks.items()}
+        return hashlib.sha256(ascii((edits, self.modules)).encode()).hexdigest()
+
+    def apply(self, files: Mapping[str, bytes], release: str, reverse: bool = False) -> Files:
+        """The upstream files that this step changes."""
+        changed = {}
+        for path, hunks in self.hunks.items():
+            try:
+                if path not in files:
+                    raise diff.Misfit("the file is not there")
+                hunks = [hunk.reversed() for hunk in hunks] if reverse else hunks
+                changed[path] = diff.apply(files[path], hunks)
+            except diff.Misfit as error:
+                raise diff.Misfit(
+                    f"patch {self.patch.name} does not fit {path} in {release}: {error}"
+                ) from None
+        return changed
+
+    def is_in(self, files: Mapping[str, bytes]) -> bool:
+        try:
+            self.apply(files, "", reverse=True)
+        except diff.Misfit:
+            return False
+        return all(
+            files.get(path, b"").replace(b"\r\n", b"\n") == data
+            for path, data in self.modules.items()
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the series does to one release of one distribution."""
+
+    distribution: str
+    version: Version
+    package: Package
+    steps: list[Step]
+    skipped: dict[str, str]  # Patch name -> UPSTREAM or NOT_APPLICABLE.
+
+    def __str__(self) -> str:
+        return f"{self.distribution} {self.version}"
+
+    @property
+    def targets(self) -> list[str]:
+        """The upstream files that change."""
+        return sorted({path for step in self.steps for path in step.hunks})
+
+    @property
+    def modules(self) -> list[str]:
+        """The files that are added."""
+        return sorted({path for step in self.steps for path in step.modules})
+
+    @property
+    def untested(self) -> str:
+        """A caveat for a release newer than the series, else empty."""
+        if self.version.release[:2] <= self.package.newest.release:
+            return ""
+        return f"{self} is untested: the newest supported release is {self.package.newest}"
+
+    def warn_if_untested(self) -> None:
+        if self.untested:
+            warn(self.untested)
+
+    def apply(self, stock: Mapping[str, bytes], without: Collection[str] = ()) -> Files:
+        """`stock` with the steps applied and their modules added."""
+        files = dict(stock)
+        for step in self.steps:
+            if step.patch.name in without:
+                continue
+            changed = step.apply(files, str(self))
+            model = next(iter(changed.values()))
+            for path, data in step.modules.items():
+                if path in stock:
+                    raise diff.Misfit(f"patch {step.patch.name} adds {path}, which {self} has")
+                changed[path] = diff.with_line_ends_of(model, data)
+            files |= changed
+        return files
+
+    def peel(self, installed: Mapping[str, bytes]) -> tuple[Files, list[str]]:
+        """Undoes the steps found in `installed`: the stock files, and those steps."""
+        files, found = dict(installed), []
+        for step in reversed(self.steps):
+            if step.is_in(files):
+                files |= step.apply(files, str(self), reverse=True)
+                found.append(step.patch.name)
+        return {path: data for path, data in files.items() if path not in self.modules}, found
+
+
+def moved(package: Package, version: Version, path: str) -> str:
+    """Where a release keeps what the patches call `path`."""
+    for move in package.moves:
+        if Version(version.base_version) in move.releases and path.startswith(move.path):
+            return move.to + path.removeprefix(move.path)
+    return path
+
+
+def step(series: Series, patch: Patch, variant: Variant, paths: Mapping[str, str]) -> Step:
+    """`variant` with its files at `paths`, which maps each of `named(patch)`."""
+    hunks: dict[str, list[diff.Hunk]] = {}
+    for hunk in variant.hunks:
+        hunks.setdefault(paths[hunk.path], []).append(hunk)
+    return Step(patch, variant, hunks, {paths[m]: series.read(m) for m in patch.modules})
+
+
+def named(patch: Patch) -> set[str]:
+    return {*patch.modules, *(hunk.path for v in patch.variants for hunk in v.hunks)}
+
+
+def packages_of(series: Series, distribution: str) -> list[Package]:
+    packages = [p for p in series.packages if distribution in p.distributions]
+    if not packages:
+        raise Error(
+            f"{distribution} is not a package that tfpatch patches; "
+            f"it takes {', '.join(series.distributions)}"
+        )
+    return sorted(packages, key=lambda package: package.oldest)
+
+
+def make(series: Series, distribution: str, version: Version) -> Plan:
+    version = Version(version.public)
+    release = Version(version.base_version)  # A release candidate counts as its release.
+    packages = packages_of(series, distribution)
+    reached = [package for package in packages if package.oldest <= release]
+    if not reached:
+        raise Error(
+            f"{distribution} {version} is too old: "
+            f"the oldest supported release is {packages[0].oldest}"
+        )
+    package = reached[-1]
+    steps, skipped = [], {}
+    for patch in series.patches:
+        if patch.package != package.name:
+            continue
+        variant = next((v for v in patch.variants if release in v.releases), None)
+        if patch.upstream is not None and release in patch.upstream:
+            skipped[patch.name] = UPSTREAM
+        elif variant is None:
+            skipped[patch.name] = NOT_APPLICABLE
+        else:
+            paths = {path: moved(package, version, path) for path in named(patch)}
+            steps.append(step(series, patch, variant, paths))
+    return Plan(distribution, version, package, steps, skipped)

@@ -1,0 +1,130 @@
+"""Official wheels in, patched wheels out."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from tfpatch import Error, plan, record
+from tfpatch.archive import Archive
+from tfpatch.series import Series
+
+
+class Official(NamedTuple):
+    """An open wheel that the series can take, and the files that it touches."""
+
+    archive: Archive
+    plan: plan.Plan
+    stem: str  # "tensorflow_cpu-2.22.0", as the wheel spells it in folder names.
+    files: plan.Files
+    metadata: bytes
+    record: bytes
+
+
+class Built(NamedTuple):
+    path: Path
+    plan: plan.Plan
+
+
+_VERSION_FIELD = re.compile(rb"^Version: *(\S+)", re.MULTILINE | re.IGNORECASE)
+
+# On these platforms some releases keep their code in a second distribution.
+_CODE_HOLDERS = {
+    "win_amd64": "tensorflow-intel",
+    "arm64": "tensorflow-macos",
+    "aarch64": "tensorflow-cpu-aws",
+}
+
+
+def _no_code(path: Path, metadata: bytes) -> Error:
+    for platform, name in _CODE_HOLDERS.items():
+        pattern = rf"^Requires-Dist: *{name.replace('-', '[-_]')}[ (]*==([\w.]+)"
+        pin = re.search(pattern.encode(), metadata, re.MULTILINE)
+        if pin and path.stem.endswith(platform):
+            return Error(
+                f"it holds no code; patch {name}=={pin[1].decode()}, which it pulls in, "
+                "and install that beside it"
+            )
+    return Error("it holds no code: none of the files to patch is in it")
+
+
+def _inspect(series: Series, path: Path, archive: Archive) -> Official:
+    try:
+        name, version, _, _ = parse_wheel_filename(path.name)
+    except (InvalidWheelFilename, InvalidVersion):
+        raise Error("its name is not that of a wheel; restore the official file name") from None
+    todo = plan.make(series, name, version)
+    folders = [m for m in archive.members if m.endswith(".dist-info/METADATA") and m.count("/") == 1]
+    if len(folders) != 1:
+        raise Error("it is not a wheel: it needs exactly one .dist-info/METADATA")
+    stem = folders[0].removesuffix(".dist-info/METADATA")
+    if "tfpatch" in (version.local or "") or f"{stem}.dist-info/{record.NOTE}" in archive.members:
+        raise Error("it is already patched; start from the official wheel")
+    metadata = archive.read(folders[0])
+    stated = _VERSION_FIELD.search(metadata)
+    in_name = "-".join(path.name.split("-")[:2])
+    same = stem.lower() == in_name.lower() and stated and stem.encode().endswith(b"-" + stated[1])
+    if not same:
+        raise Error(f"its file name, its METADATA and its {stem}.dist-info do not agree")
+
+    present = [m for m in todo.targets + todo.modules if m in archive.members]
+    if todo.targets and not present:
+        raise _no_code(path, metadata)
+    files = {member: archive.read(member) for member in present}
+    listing = archive.read(f"{stem}.dist-info/RECORD")
+    if changed := record.disagreeing(listing, files):
+        raise Error(f"{changed[0]} disagrees with the wheel's RECORD; download the wheel again")
+    todo.warn_if_untested()
+    return Official(archive, todo, stem, files, metadata, listing)
+
+
+@contextmanager
+def official(series: Series, path: Path) -> Iterator[Official]:
+    """Opens and checks a wheel. Any `Error` while it is open names the wheel."""
+    try:
+        with closing(Archive(path)) as archive:
+            yield _inspect(series, path, archive)
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+
+
+def _repack(series: Series, source: Path, scratch: Path) -> tuple[str, plan.Plan]:
+    """Writes the patched wheel to `scratch`, and returns the name it is to have."""
+    with official(series, source) as wheel:
+        old = wheel.stem.split("-")[1]
+        new = f"{old}{'.' if Version(old).local else '+'}tfpatch.{series.revision}"
+        folders = (f"{wheel.stem}.dist-info/", f"{wheel.stem}.data/")
+
+        def rename(name: str) -> str:
+            return name.replace(f"-{old}", f"-{new}", 1) if name.startswith(folders) else name
+
+        info = folders[0]
+        contents = dict(sorted(wheel.plan.apply(wheel.files).items()))
+        contents[info + "METADATA"] = _VERSION_FIELD.sub(
+            b"Version: " + new.encode(), wheel.metadata, count=1
+        )
+        contents[info + record.NOTE] = record.encode_note(wheel.plan, series.revision)
+        contents[info + "RECORD"] = record.updated(wheel.record, rename, contents)
+        wheel.archive.save_as(scratch, rename, contents)
+        return source.name.replace(f"-{old}-", f"-{new}-", 1), wheel.plan
+
+
+def build(series: Series, sources: Sequence[Path], out: Path) -> list[Built]:
+    """Patches every wheel of `sources` into `out`, or none of them."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        # Unfinished files do not end in .whl, so a killed build leaves none that does.
+        with tempfile.TemporaryDirectory(prefix=".tfpatch-", dir=out) as scratch:
+            parts = [Path(scratch, f"{index}.part") for index in range(len(sources))]
+            done = [_repack(series, *pair) for pair in zip(sources, parts, strict=True)]
+            for part, (name, _) in zip(parts, done, strict=True):
+                os.replace(part, out / name)
+    except OSError as error:
+        raise Error(f"cannot write to {out}: {error.strerror}") from None
+    return list({name: Built(out / name, todo) for name, todo in done}.values())
