@@ -1,0 +1,190 @@
+import inspect
+import itertools
+import random
+import unittest
+
+import numpy as np
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from keras.src import backend
+from keras.src import initializers
+from keras.src import models
+from keras.src import ops
+from keras.src import testing
+from keras.src.utils.module_utils import tensorflow as tf
+
+MODES = ("function", "xla", "v1_graph")
+FAN_MODES = ("fan_in", "fan_out", "fan_avg")
+DISTRIBUTIONS = ("uniform", "truncated_normal", "untruncated_normal")
+
+
+def mixed(dims, shape):
+    """An int64 tensor, an int32 tensor, an int, and so on."""
+    return [
+        (tf.cast(dims[i], "int64"), dims[i], n)[i % 3]
+        for i, n in enumerate(shape)
+    ]
+
+
+FORMS = (
+    mixed,
+    lambda dims, shape: dims,
+    lambda dims, shape: tf.cast(dims, "int64"),
+    lambda dims, shape: (dims[0], *shape[1:]),
+    lambda dims, shape: [*shape[:-1], tf.cast(dims[-1], "int64")],
+)
+
+
+def run(mode, fn, shape):
+    """Returns `fn(dims)`, where `dims` is `shape` but unknown while tracing."""
+    spec = tf.TensorSpec([None] * (len(shape) + 1))
+    carrier = np.zeros([0, *shape], "float32")
+    if mode == "v1_graph":
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.compat.v1.placeholder(spec.dtype, spec.shape)
+            return session.run(fn(tf.shape(x)[1:]), {x: carrier})
+    traced = tf.function(
+        lambda x: fn(tf.shape(x)[1:]),
+        input_signature=[spec],
+        jit_compile=mode == "xla",
+        autograph=False,
+    )
+    return tf.nest.map_structure(lambda t: t.numpy(), traced(carrier))
+
+
+def scaling(mode, distribution, scale=2.0, **kwargs):
+    return initializers.VarianceScaling(scale, mode, distribution, 7, **kwargs)
+
+
+def orthogonal():
+    initializer = initializers.get("orthogonal")
+    return type(initializer)(gain=1.5, seed=3)
+
+
+class EagerShapeTest(testing.TestCase):
+    def test_tensors_in_a_shape(self):
+        shape = (ops.convert_to_tensor(3), 5)
+        for initializer in (scaling("fan_avg", "uniform"), orthogonal()):
+            self.assertAllClose(initializer(shape), initializer((3, 5)))
+
+
+@unittest.skipUnless(
+    backend.backend() == "tensorflow", "Other backends trace static shapes."
+)
+class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
+    def assert_like_static(self, mode, shape, cases, forms, dtype="float32"):
+        def draw(dims):
+            shapes = [shape, *(form(dims, shape) for form in forms)]
+            return [[case(s, dtype) for s in shapes] for case in cases]
+
+        for case, (static, *others) in zip(cases, run(mode, draw, shape)):
+            message = f"{case} {case.get_config()} {dtype} {shape} {mode}"
+            for symbolic in others:
+                self.assertEqual(symbolic.dtype, static.dtype, message)
+                self.assertEqual(symbolic.shape, static.shape, message)
+                if dtype == "float64":
+                    # `random.uniform` rounds a Python bound to float32.
+                    np.testing.assert_allclose(
+                        symbolic, static, rtol=2e-7, err_msg=message
+                    )
+                else:
+                    self.assertEqual(
+                        symbolic.tobytes(), static.tobytes(), message
+                    )
+
+    @parameterized.parameters(*MODES)
+    def test_every_form(self, mode):
+        cases = [
+            initializers.Zeros(),
+            initializers.Ones(),
+            initializers.Constant(2.5),
+            initializers.Constant(np.arange(5.0)),
+            initializers.Identity(gain=2.0),
+            initializers.RandomUniform(-2.0, 3.0, seed=1),
+            initializers.RandomNormal(1.0, 2.0, seed=1),
+            initializers.TruncatedNormal(1.0, 2.0, seed=1),
+            initializers.GlorotUniform(seed=1),
+        ]
+        self.assert_like_static(mode, (3, 5), cases, FORMS)
+
+    @parameterized.parameters(*MODES)
+    def test_variance_scaling_options(self, mode):
+        pairs = itertools.product(FAN_MODES, DISTRIBUTIONS)
+        cases = [scaling(*pair) for pair in pairs]
+        self.assert_like_static(mode, (3, 2, 4, 5), cases, [mixed])
+
+    @unittest.skipUnless(
+        "input_axes"
+        in inspect.signature(initializers.VarianceScaling).parameters,
+        "This release has no `input_axes`.",
+    )
+    def test_variance_scaling_axes(self):
+        axes = {"input_axes": [0], "output_axes": [1, -1]}
+        cases = [scaling(mode, "uniform", **axes) for mode in FAN_MODES]
+        self.assert_like_static("xla", (3, 2, 4, 5), cases, [mixed])
+
+    @parameterized.product(
+        mode=MODES[:2], dtype=["float16", "bfloat16", "float64"]
+    )
+    def test_fan_beyond_float16(self, mode, dtype):
+        cases = [scaling("fan_avg", name) for name in DISTRIBUTIONS]
+        self.assert_like_static(mode, (140001, 1), cases, [mixed], dtype)
+
+    @parameterized.parameters(*MODES)
+    def test_orthogonal_wide_tall_and_kernel(self, mode):
+        for shape, form in zip([(3, 5), (5, 3), (2, 2, 2, 9)], FORMS):
+            self.assert_like_static(mode, shape, [orthogonal()], [form])
+
+    @parameterized.product(mode=MODES[:2], shape=[(0, 4), (4, 0)])
+    def test_zero_size(self, mode, shape):
+        cases = [scaling(name, "uniform") for name in FAN_MODES]
+        cases += [orthogonal(), initializers.Identity()]
+        for values in run(mode, lambda dims: [f(dims) for f in cases], shape):
+            self.assertEqual(values.shape, shape)
+
+    def test_random_shapes_and_options(self):
+        rng = random.Random(105334)
+        for _ in range(12):
+            shape = tuple(rng.randint(0, 9) for _ in range(rng.randint(1, 5)))
+            options = rng.choice(FAN_MODES), rng.choice(DISTRIBUTIONS)
+            self.assert_like_static(
+                rng.choice(MODES),
+                shape,
+                [scaling(*options, scale=rng.uniform(0.1, 9.0))],
+                [rng.choice(FORMS)],
+                rng.choice(["float16", "bfloat16", "float32", "float64"]),
+            )
+
+    @parameterized.product(jit_compile=[False, True], any_batch=[False, True])
+    def test_initializer_in_a_compiled_call(self, jit_compile, any_batch):
+        signature = [tf.TensorSpec([None, 50], "int32")] if any_batch else None
+
+        class Net(models.Model):
+            @tf.function(jit_compile=jit_compile, input_signature=signature)
+            def call(self, ids):
+                glorot = initializers.get("glorot_uniform")
+                return glorot((tf.shape(ids)[0], 128))
+
+        net = Net()
+        for rows in (32, 500):
+            values = net(tf.zeros([rows, 50], "int32"))
+            self.assertEqual(values.shape, (rows, 128))
+            limit = np.sqrt(6 / (rows + 128))
+            self.assertBetween(np.abs(values).max() / limit, 0.99, 1.000001)
+        traces = net.call.experimental_get_tracing_count()
+        self.assertEqual(traces, 1 if any_batch else 2)
+
+    def test_unusable_shapes_are_clear_errors(self):
+        initializer = initializers.GlorotUniform()
+        with tf.Graph().as_default():
+            dim = tf.compat.v1.placeholder("int32", [])
+            with self.assertRaisesRegex(ValueError, "number of dim.*ensure"):
+                initializer(tf.compat.v1.placeholder("int32", [None]))
+            for bad in (None, tf.cast(dim, "float32")):
+                with self.assertRaisesRegex(TypeError, "Dimension 1.*integer"):
+                    initializer((dim, bad))
+
+
+if __name__ == "__main__":
+    absltest.main()

@@ -1,0 +1,34 @@
+# Copyright 2026 The TensorFlow Authors. All Rights Reserved.
+#
+# Licensed under the Apache License, Version 2.0 (the "License");
+# you may not use this file except in compliance with the License.
+# You may obtain a copy of the License at
+#
+#     http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS,
+# WITHOUT WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied.
+# See the License for the specific language governing permissions and
+# limitations under the License.
+# ==============================================================================
+"""Runs the tests of `constant_fans` on the legacy Keras initializers."""
+
+import importlib
+import pathlib
+import sys
+
+import tensorflow as tf
+
+from tensorflow.python.keras.initializers import initializers_v2
+
+sys.path.append(str(pathlib.Path(__file__).absolute().parents[2] / "ops"))
+base = importlib.import_module("test_xla_initializers_dynamic_shapes")
+
+
+class LegacyKerasTest(base.ConstantFansTests, tf.test.TestCase):
+  module = initializers_v2
+
+
+if __name__ == "__main__":
+  tf.test.main()
