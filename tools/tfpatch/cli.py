@@ -65,7 +65,7 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     if args.edit:
         from tfpatch import workspace
 
-        wanted = [(i, workspace.files_for(args.edit, i.plan)) for i in installs]
+        wanted = [(i, workspace.files_for(args.edit, i)) for i in installs]
     elif args.stock:
         wanted = [(i, i.stock()) for i in installs]
     else:

@@ -53,13 +53,10 @@ def _loss_of(keras):
   """Returns a function for a loss of 3.0, scaled as `fit` would scale it."""
   if hasattr(keras, "ops"):
     loss = keras.losses.MeanAbsoluteError()
-  else:
-    # Keras 2 scales in `compiled_loss`, which also updates a metric.
-    model = keras.Sequential()
-    model.compile(loss="mae")
-    loss = model.compiled_loss
-    loss._loss_metric.update_state = lambda *args, **kwargs: None
-  return lambda: loss(tf.zeros([2, 1]), tf.fill([2, 1], 3.0))
+    return lambda: loss(tf.zeros([2, 1]), tf.fill([2, 1], 3.0))
+  # The losses of Keras 2 leave this step to `fit`.
+  utils = sys.modules[keras.losses.Loss.__module__].losses_utils
+  return lambda: utils.scale_loss_for_distribution(tf.constant(3.0))
 
 
 def _work():

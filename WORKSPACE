@@ -1,0 +1,5 @@
+workspace(name = "tfpatch")
+
+load("//tools/bazel:installed.bzl", "installed")
+
+installed(name = "installed")

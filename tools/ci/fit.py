@@ -1,0 +1,43 @@
+"""Checks that the series applies to official wheels, and that the result compiles.
+
+Arguments are requirements or wheels; by default it takes the releases below.
+"""
+
+import ast
+import sys
+
+from tfpatch import download, series, wheel
+
+# The first release after each change to the touched code, and the newest.
+TENSORFLOW = ["2.12", "2.13", "2.14", "2.15", "2.16", "2.18", "2.22"]
+KERAS = ["2.12", "2.13", "2.14", "2.15", *(f"3.{minor}" for minor in range(17))]
+TF_KERAS = [f"2.{minor}" for minor in range(15, 23)]
+RELEASES = {"tensorflow-cpu": TENSORFLOW, "keras": KERAS, "tf-keras": TF_KERAS}
+
+
+def check(source: wheel.Official) -> None:
+    todo = source.plan
+    # Whole, and with each patch left out; `status` has to see either for what it is.
+    for without in [[], *([step.patch.name] for step in todo.steps)]:
+        files = todo.apply(source.files, without)
+        stock, found = todo.peel(files)
+        if stock != source.files or len(found) != len(todo.steps) - len(without):
+            sys.exit(f"{todo}: the patches cannot be told apart or undone, without {without}")
+    for path, data in todo.apply(source.files).items():
+        compile(ast.parse(data, path, feature_version=(3, 8)), path, "exec")
+    print(f"{todo}: {len(todo.steps)} patches fit", flush=True)
+
+
+def main(arguments: list[str]) -> None:
+    loaded = series.load()
+    everything = [f"{name}=={v}.*" for name, versions in RELEASES.items() for v in versions]
+    for argument in arguments or everything:
+        with (
+            download.wheels(loaded, [argument], ["--quiet"]) as (path,),
+            wheel.official(loaded, path) as source,
+        ):
+            check(source)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

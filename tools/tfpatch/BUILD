@@ -1,0 +1,15 @@
+load("//tools/bazel:defs.bzl", "pytest_package")
+
+filegroup(
+    name = "sources",
+    srcs = glob(
+        ["*.py"],
+        exclude = [
+            "*_test.py",
+            "conftest.py",
+        ],
+    ),
+    visibility = ["//visibility:public"],
+)
+
+pytest_package(data = ["conftest.py"])
