@@ -68,7 +68,10 @@ def release(session: nox.Session, name: str) -> None:
 
     RESULTS.mkdir(parents=True, exist_ok=True)
     report = RESULTS / f"{name}.xml"
-    env = {"PYTHONDONTWRITEBYTECODE": None}  # Each worker process imports TensorFlow anew.
+    # Each worker process imports TensorFlow anew, so it should find bytecode.
+    env: dict[str, str | None] = {"PYTHONDONTWRITEBYTECODE": None}
+    if name.endswith("tf-keras"):
+        env["TF_USE_LEGACY_KERAS"] = "1"  # In one process, it breaks the loader of Keras 2.15.
     pytest = ["pytest", "-q", "-n=auto", "--maxprocesses=4", "--dist=loadfile"]
     try:
         session.run(*pytest, f"--junitxml={report}", "tensorflow", "keras", "tf_keras", env=env)

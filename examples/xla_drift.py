@@ -134,7 +134,10 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default="xla_drift.png")
     parser.add_argument("--timeout", type=float, default=3600, help="in seconds")
     args = parser.parse_args()
-    if args.model not in ("small", "resnet50") and not Path(args.model.rpartition(":")[0]).is_file():
+    if (
+        args.model not in ("small", "resnet50")
+        and not Path(args.model.rpartition(":")[0]).is_file()
+    ):
         parser.error(f"--model {args.model} is not small, resnet50 or an existing FILE.py:FUNCTION")
     if args.steps < 1:
         parser.error("--steps must be at least 1")

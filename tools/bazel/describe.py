@@ -14,9 +14,7 @@ def main() -> None:
     inputs = [*site.glob("*.dist-info/RECORD")]
     inputs += [install.root / path for install in installs for path in install.files]
     folder = Path(sysconfig.get_path("data"), "official-wheels")
-    stems = [
-        f"{i.plan.distribution.replace('-', '_')}-{i.plan.version}-" for i in installs
-    ]
+    stems = [f"{i.plan.distribution.replace('-', '_')}-{i.plan.version}-" for i in installs]
     description = {
         "tests": loaded.tests,
         "applicable": installed.tests(loaded),

@@ -130,7 +130,9 @@ class BuildFiles:
         end = text.find("\n# Release ", text.find("# Release ") + 1)
         current = text if end < 0 else text[:end]
         section = re.search(
-            r"^#+ Bug Fixes and Other Changes\n.*?(?=\n*^#|\n*\Z)", current, re.MULTILINE | re.DOTALL
+            r"^#+ Bug Fixes and Other Changes\n.*?(?=\n*^#|\n*\Z)",
+            current,
+            re.MULTILINE | re.DOTALL,
         )
         if not section:
             raise Error("the first release in RELEASE.md has no 'Bug Fixes and Other Changes'")

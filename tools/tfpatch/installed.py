@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfpatch import Error, plan, record
+from tfpatch.plan import Files
 from tfpatch.series import Series
 
 
@@ -16,11 +17,11 @@ class Install:
     plan: plan.Plan
     version: str  # As installed, with any local part.
     root: Path
-    files: plan.Files  # The targets and modules of the plan that exist.
+    files: Files  # The targets and modules of the plan that exist.
     record: bytes
     note: str | None
 
-    def stock(self) -> plan.Files:
+    def stock(self) -> Files:
         """The touched files as the official wheel has them."""
         stock = self.plan.peel(self.files)[0]
         try:

@@ -34,7 +34,7 @@ def environment(wanted: Sequence[tuple[Install, Mapping[str, bytes]]]) -> Iterat
                     copy.write_bytes(files[path])
                 table[path.removesuffix(".py").replace("/", ".")] = {
                     "folder": str((install.root / path).parent),
-                    "file": copy and str(copy),
+                    "file": str(copy) if copy else None,
                 }
         Path(scratch, _TABLE).write_text(json.dumps(table))
         shutil.copyfile(_HOOK, Path(scratch, "sitecustomize.py"))

@@ -64,7 +64,9 @@ def _describe(series: Series, install: installed.Install) -> tuple[dict[str, Any
 
 
 def report(series: Series) -> dict[str, Any]:
-    packages, notes, tensorflows, patched, stock = [], [], [], [], []
+    packages, notes, tensorflows = [], [], []
+    patched: list[str] = []
+    stock: list[str] = []
     for name in installed.versions(series):
         try:
             install = installed.inspect(series, name)

@@ -60,7 +60,9 @@ def _inspect(series: Series, path: Path, archive: Archive) -> Official:
     except (InvalidWheelFilename, InvalidVersion):
         raise Error("its name is not that of a wheel; restore the official file name") from None
     todo = plan.make(series, name, version)
-    folders = [m for m in archive.members if m.endswith(".dist-info/METADATA") and m.count("/") == 1]
+    folders = [
+        m for m in archive.members if m.endswith(".dist-info/METADATA") and m.count("/") == 1
+    ]
     if len(folders) != 1:
         raise Error("it is not a wheel: it needs exactly one .dist-info/METADATA")
     stem = folders[0].removesuffix(".dist-info/METADATA")

@@ -65,9 +65,9 @@ def _stock(
 ) -> list[tuple[plan.Plan, plan.Files]]:
     found = []
     if sources:
-        with download.wheels(series, sources) as paths:
-            for path in paths:
-                with wheel.official(series, path) as w:
+        with download.wheels(series, sources) as wheels:
+            for source in wheels:
+                with wheel.official(series, source) as w:
                     more = {p: w.archive.read(p) for p in extra if p in w.archive.members}
                     found.append((w.plan, more | w.files))
     else:
@@ -130,7 +130,7 @@ def _lay_out(series: Series, git: Git, stock: Sequence[tuple[plan.Plan, plan.Fil
     for step in (step for todo, _ in stock for step in todo.steps):
         changed = _apply_what_fits(step, files)
         files |= changed
-        _commit(git, changed, f"{step.variant.header}\n{TRAILER}{step.variant.file}\n")
+        _commit(git, changed, f"{step.variant.header}\n\n{TRAILER}{step.variant.file}\n")
         sources += [step.variant.file, *step.patch.modules]
     State(
         releases={todo.distribution: str(todo.version) for todo, _ in stock},

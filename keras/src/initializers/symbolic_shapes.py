@@ -134,5 +134,7 @@ def orthogonal(shape: Sequence[Any], dtype: Any, seed: Any) -> Any:
 
 def identity(shape: Sequence[Any], dtype: str) -> Any:
     """Returns `ops.eye(*shape)` for a canonical shape."""
-    rows, cols = (ops.arange(ops.cast(n, "int32"), dtype="int32") for n in shape)
+    rows, cols = (
+        ops.arange(ops.cast(n, "int32"), dtype="int32") for n in shape
+    )
     return ops.cast(ops.equal(rows[:, None], cols[None, :]), dtype)

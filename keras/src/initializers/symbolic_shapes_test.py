@@ -75,10 +75,12 @@ class EagerShapeTest(testing.TestCase):
 class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
     def assert_like_static(self, mode, shape, cases, forms, dtype="float32"):
         def draw(dims):
-            shapes = [shape, *(form(dims, shape) for form in forms)]
+            shapes = [form(dims, shape) for form in forms]
             return [[case(s, dtype) for s in shapes] for case in cases]
 
-        for case, (static, *others) in zip(cases, run(mode, draw, shape)):
+        # Apart, so that the compiler cannot serve both with one computation.
+        statics = run(mode, lambda _: [f(shape, dtype) for f in cases], shape)
+        for case, static, others in zip(cases, statics, run(mode, draw, shape)):
             message = f"{case} {case.get_config()} {dtype} {shape} {mode}"
             for symbolic in others:
                 self.assertEqual(symbolic.dtype, static.dtype, message)

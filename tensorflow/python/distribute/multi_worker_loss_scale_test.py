@@ -75,7 +75,9 @@ def report(result):
 
 
 def total(strategy, fn):
-  step = lambda: strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+  def step():
+    return strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+
   return tf.function(step, autograph=False)().numpy().tolist()
 
 

@@ -31,7 +31,10 @@ def _mirrored(replicas):
 
 def _total(strategy, fn):
   """Returns the sum of `fn()` over the replicas, from a new step function."""
-  step = lambda: strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+
+  def step():
+    return strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+
   return tf.function(step, autograph=False)()
 
 

@@ -136,6 +136,7 @@ def check_call(graph: Any) -> None:
           "Keras loss, apply it to the unreduced values), or trace the "
           "function inside `strategy.run`.",
           ReplicaCountWarning,
+          stacklevel=2,
       )
       # Not reached if the warning is an error, which every call then raises.
       read.warned = True

@@ -40,7 +40,10 @@ def _mirrored(replicas):
 
 def _total(strategy, fn):
   """Returns the sum of `fn()` over the replicas, from a new step function."""
-  step = lambda: strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+
+  def step():
+    return strategy.reduce("SUM", strategy.run(lambda: fn()), None)
+
   return tf.function(step, autograph=False)()
 
 
@@ -77,7 +80,8 @@ class WarningTest(tf.test.TestCase, parameterized.TestCase):
     self.assertLen(ours, len(counts))
     for warning, (traced, current) in zip(ours, counts):
       self.assertRegex(
-          str(warning.message), f"={traced} but .*={current},.*global_batch_size"
+          str(warning.message),
+          f"={traced} but .*={current},.*global_batch_size",
       )
 
   def round_trip(self, model):

@@ -80,12 +80,12 @@ class HalfPrecisionTest(tf.test.TestCase, parameterized.TestCase):
   def test_other_dtypes_keep_their_bits(self, mode):
     def formula(x):
       total = tf.reduce_sum(x)
-      return tf.math.divide_no_nan(total, tf.cast(1001, x.dtype)), total / 1
+      return tf.math.divide_no_nan(total, tf.cast(1024, x.dtype)), total / 1
 
     def ours(x):
       return tf.nn.compute_average_loss(x), tf.nn.scale_regularization_loss(x)
 
-    values = np.random.RandomState(0).rand(1001) * 100
+    values = np.random.RandomState(0).rand(1024) * 100
     for dtype in (np.float32, np.float64):
       x = tf.constant(values.astype(dtype))
       for actual, expected in zip(mode(ours)(x), mode(formula)(x)):

@@ -160,10 +160,9 @@ def variance_scaling(
   Returns:
     A tensor of the given `shape` and `dtype`.
   """
-  receptive_field = tuple(full_shape[:-2])
-  inputs, outputs = full_shape[-2:][0], full_shape[-1]
-  fan_in = _product(receptive_field + (inputs,), dtypes.float64)
-  fan_out = _product(receptive_field + (outputs,), dtypes.float64)
+  inputs, outputs = full_shape[-2:][0], full_shape[-1]  # The same in a vector.
+  fan_in = _product([*full_shape[:-2], inputs], dtypes.float64)
+  fan_out = _product([*full_shape[:-2], outputs], dtypes.float64)
   if initializer.mode == "fan_in":
     fan = fan_in
   elif initializer.mode == "fan_out":

@@ -92,12 +92,12 @@ class SymbolicShapeTests:
     grid = list(itertools.product(cases, dtypes))
 
     def draw(dims):
-      return [
-          [make()(s, dtype) for s in (shape, *(f(dims, shape) for f in forms))]
-          for make, dtype in grid
-      ]
+      return [[make()(f(dims, shape), t) for f in forms] for make, t in grid]
 
-    for (make, dtype), (static, *others) in zip(grid, _run(mode, draw, shape)):
+    # Apart, so that the compiler cannot serve both with one computation.
+    statics = _run(mode, lambda _: [f()(shape, t) for f, t in grid], shape)
+    symbolics = _run(mode, draw, shape)
+    for (make, dtype), static, others in zip(grid, statics, symbolics):
       message = f"{make} {dtype.name} {shape} {mode}"
       for symbolic in others:
         self.assertEqual(symbolic.dtype, static.dtype, message)
