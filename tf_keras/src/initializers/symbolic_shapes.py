@@ -84,6 +84,19 @@ def packed(shape: Any) -> Any:
     return shape
 
 
+def nonce(partition_offset: Any) -> int | None:
+    """Returns what sets a partition's random values apart from the others'."""
+    offset = canonical(partition_offset)
+    if is_symbolic(offset):
+        axis = [_is_tensor(dim) for dim in offset].index(True)
+        raise TypeError(
+            "A random initializer hashes `partition_offset` into its seed, but "
+            f"dimension {axis} of it is only known at run time. Pass it as a "
+            f"Python int. Received: partition_offset={partition_offset}"
+        )
+    return hash(offset) if offset else None
+
+
 def eye(shape: Any, dtype: tf.DType) -> tf.Tensor:
     """Returns `tf.eye(*shape)`, which takes no int64 tensor."""
     return tf.eye(
