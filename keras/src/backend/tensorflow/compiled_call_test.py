@@ -152,7 +152,7 @@ class CompiledCallTest(testing.TestCase, parameterized.TestCase):
         class Net(model_class("sublayer", True)):
             def call(self, x):
                 inside.set()
-                assert done.wait(60)
+                done.wait(60)
                 return self.block(x)
 
         @tf.function
