@@ -1,5 +1,6 @@
 """`tfpatch export`: a branch of upstream-ready commits in a TensorFlow or Keras checkout."""
 
+import contextlib
 import posixpath
 import re
 import tempfile
@@ -74,6 +75,17 @@ def _select(series: Series, package: str, names: Sequence[str]) -> list[Patch]:
     return [p for p in series.patches if p.package == package and (p.name in wanted or not names)]
 
 
+def _with_twins(step: plan.Step, todo: plan.Plan, tree: _Tree) -> plan.Step:
+    """While upstream moves a file, a checkout can have both copies, and use either."""
+    hunks = dict(step.hunks)
+    for move in todo.package.moves:
+        if move.path in hunks:
+            with contextlib.suppress(diff.Misfit):
+                diff.apply(tree.get(move.to) or b"", hunks[move.path])
+                hunks[move.to] = hunks[move.path]
+    return step._replace(hunks=hunks)
+
+
 def _fit(series: Series, todo: plan.Plan, patch: Patch, tree: _Tree) -> plan.Step | None:
     """The variant that the checkout takes, or None if it has the patch already.
 
@@ -92,7 +104,7 @@ def _fit(series: Series, todo: plan.Plan, patch: Patch, tree: _Tree) -> plan.Ste
     for step in steps:
         try:
             step.apply(files, "the checkout")
-            return step
+            return _with_twins(step, todo, tree)
         except diff.Misfit as error:
             conflicts.append(error)
     raise Error(f"conflict: {conflicts[0]}")

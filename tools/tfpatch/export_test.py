@@ -131,6 +131,17 @@ def test_upstream_test_file_is_not_overwritten(export, here):
     assert "constant_fans_test" in targets(folder / OPS / "BUILD")
 
 
+def test_both_copies_of_a_file_that_upstream_is_moving(export, here):
+    folder, _ = checkout(here / "upstream", "keras")
+    (core,) = folder.rglob("core.py")
+    copies = [f"keras/src/backend/tensorflow/{name}" for name in ("core.py", "ops/core.py")]
+    write(folder, dict.fromkeys(copies, core.read_bytes()))
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "Begin to move")
+    export(folder, "keras_isolate_shape_inference")
+    assert set(copies) <= set(changed(folder, "HEAD"))
+
+
 def test_refusals_leave_the_checkout_as_it_was(export, here):
     folder, _ = checkout(here / "upstream", "tensorflow")
 
