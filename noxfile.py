@@ -1,6 +1,5 @@
 """The checks beyond `configure.py --test`. Run `.venv/bin/nox --list`."""
 
-import os
 import sys
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -105,4 +104,4 @@ def tool(session: nox.Session) -> None:
         for package in ("tensorflow", "keras", "tf_keras"):  # The series must not pose as these.
             absent = f"import importlib.util as u; assert not u.find_spec({package!r})"
             session.run("python", "-c", absent)
-    session.run("pytest", "-q", "tools", env={"PYTHONPATH": os.fspath(ROOT / "tools")})
+    session.run("pytest", "-q", "tools")

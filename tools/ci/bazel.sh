@@ -4,7 +4,7 @@
 set -euo pipefail
 venv=$PWD/.venv
 scratch=$(mktemp -d)
-bazel() { command bazel --output_user_root="$scratch/root" "$@"; }
+bazel() { command bazel --output_base="$scratch/root" "$@"; }
 trap 'bazel shutdown; chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
 mkdir "$scratch/tree"
 git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$scratch/tree"
@@ -19,9 +19,10 @@ expect_failed_tests() {
 }
 
 echo "== Bazel and pytest run the same files"
-diff <("$venv/bin/pytest" --collect-only -q | grep :: | cut -d: -f1 | sort -u) \
-     <(bazel query 'labels(src, tests(//...) except attr(tags, manual, //...))' |
-       sed 's|^//||; s|:|/|' | sort)
+"$venv/bin/pytest" --collect-only -q | grep :: | cut -d: -f1 | sort -u > "$scratch/pytest"
+bazel query 'labels(src, tests(//...) except attr(tags, manual, //...))' |
+  sed 's|^//||; s|:|/|' | sort > "$scratch/bazel"
+diff "$scratch/pytest" "$scratch/bazel"
 
 echo "== The tests pass"
 bazel test "${@:-//...}"
