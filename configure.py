@@ -115,7 +115,7 @@ def set_up(python: str | None, release: str | None) -> None:
     pins = ask(
         PYTHON,
         "from tfpatch import installed, series\n"
-        "for i in installed.find(series.load()): print(f'{i.plan.distribution}==={i.version}')",
+        "for i in installed.find(series.load()): print(str(i.plan).replace(' ', '==='))",
     ).split()
     run(*download, *pins)
     STAMP.write_text(json.dumps(wanted))

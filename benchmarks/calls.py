@@ -19,7 +19,7 @@ PROCESSES = 4  # Per group, since memory layout alone moves a process by a perce
 # Case -> calls in one turn, and turns.
 CASES = {
     "empty tf.function call": (200, 100),
-    "empty call in strategy scope": (200, 100),
+    "100 empty calls in a strategy": (2, 100),
     "training step": (50, 100),
     "training step, 2 replicas": (20, 100),
     "fit, 2 replicas, one epoch": (1, 15),
@@ -73,11 +73,11 @@ def workloads() -> tuple[list[Callable[[], Any]], Callable[[], int]]:
         return count
 
     empty, fitted = tf.function(lambda: None, autograph=False), model(mirrored)
-    scope = mirrored.scope()
 
     def in_scope() -> None:
-        with scope:
-            empty()
+        with mirrored.scope():
+            for _ in range(100):
+                empty()
 
     steps = [step(tf.distribute.get_strategy()), step(mirrored)]
     return [empty, in_scope, *steps, lambda: fit(fitted), lambda: fit(model(mirrored))], traces

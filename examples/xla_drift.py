@@ -116,7 +116,7 @@ def plot(runs: Sequence[Run], title: str, path: Path) -> None:
     colours = [lines[arm].get_color() for arm in norms]
     right.bar_label(right.barh(list(norms), list(norms.values()), color=colours), fmt=" %.4g")
     right.set(xlabel="gradient norm at step 1")
-    right.margins(x=0.25)
+    right.margins(x=0.45)
     right.invert_yaxis()
     figure.suptitle(title)
     figure.savefig(path, dpi=110)

@@ -12,12 +12,12 @@ APPLIED, MISSING = "applied", "missing"
 def _from_another_series(series: Series, install: installed.Install) -> str:
     try:
         note = json.loads(install.note or "")
-        revision = note["revision"]
+        revision = int(note["revision"])
         theirs = {name: patch["sha256"] for name, patch in note["patches"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         return f"a series that its unreadable {record.NOTE} does not identify"
     if revision != series.revision:
-        age = "an older" if str(revision).zfill(9) < str(series.revision).zfill(9) else "a newer"
+        age = "an older" if revision < series.revision else "a newer"
         return f"{age} series (revision {revision}; this is {series.revision})"
     ours = {step.patch.name: step.digest for step in install.plan.steps}
     return "" if theirs == ours else f"an older or edited copy of series {revision}"

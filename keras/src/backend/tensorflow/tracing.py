@@ -1,5 +1,6 @@
 """The graph in which Keras infers shapes."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -18,9 +19,11 @@ class _ShapeInferenceContext(control_flow_ops.XLAControlFlowContext):
         return True
 
 
-# The key is the context's `id`. This one lives on, so no other can take it.
-with tf.Graph().as_default():
-    _CONTEXT = _ShapeInferenceContext()
+@functools.lru_cache(maxsize=None)
+def _context() -> _ShapeInferenceContext:
+    # The key is the context's `id`. This one lives on, so no other can take it.
+    with tf.Graph().as_default():
+        return _ShapeInferenceContext()
 
 
 def scratch_graph(name: str) -> Any:
@@ -31,5 +34,5 @@ def scratch_graph(name: str) -> Any:
     such a trace in the cache would ignore the weights.
     """
     graph = tf.__internal__.FuncGraph(name)
-    graph._set_control_flow_context(_CONTEXT)
+    graph._set_control_flow_context(_context())
     return graph
