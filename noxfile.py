@@ -104,4 +104,4 @@ def tool(session: nox.Session) -> None:
         for package in ("tensorflow", "keras", "tf_keras"):  # The series must not pose as these.
             absent = f"import importlib.util as u; assert not u.find_spec({package!r})"
             session.run("python", "-c", absent)
-    session.run("pytest", "-q", "tools")
+    session.run("pytest", "-q", *(session.posargs or ["tools"]))
