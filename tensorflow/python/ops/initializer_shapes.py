@@ -31,7 +31,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.framework import tensor_shape
 from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import array_ops
-from tensorflow.python.ops import check_ops
+from tensorflow.python.ops import gen_array_ops
 from tensorflow.python.ops import gen_linalg_ops
 from tensorflow.python.ops import math_ops
 
@@ -236,7 +236,10 @@ def constant(
       padding = array_ops.fill([missing], elements[-1])
       elements = array_ops.concat([elements, padding], 0)
     result = array_ops.reshape(elements, shape)
-  return check_ops.ensure_shape(result, value.shape) if verify_shape else result
+  if verify_shape:
+    # Not `check_ops`: importing it from `init_ops` can close an import cycle.
+    return gen_array_ops.ensure_shape(result, value.shape)
+  return result
 
 
 def convolution_shape(shape: Any, name: str) -> Any:
