@@ -69,11 +69,11 @@ def release(session: nox.Session, name: str) -> None:
     report = RESULTS / f"{name}.xml"
     # Each worker process imports TensorFlow anew, so it should find bytecode.
     env: dict[str, str | None] = {"PYTHONDONTWRITEBYTECODE": None}
-    if name.endswith("tf-keras"):
-        env["TF_USE_LEGACY_KERAS"] = "1"  # In one process, it breaks the loader of Keras 2.15.
+    # Keras 2.15 and tf-keras 2.15 cannot share a process (docs/releases.md), so each has a row.
+    trees = ["tf_keras"] if name.endswith("tf-keras") else ["tensorflow", "keras", "tf_keras"]
     pytest = ["pytest", "-q", "-n=auto", "--maxprocesses=4", "--dist=loadfile"]
     try:
-        session.run(*pytest, f"--junitxml={report}", "tensorflow", "keras", "tf_keras", env=env)
+        session.run(*pytest, f"--junitxml={report}", *trees, env=env)
     finally:
         if report.exists():
             counts = next(ElementTree.parse(report).iter("testsuite")).attrib
