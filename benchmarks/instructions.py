@@ -1,6 +1,8 @@
 """Counts the instructions of the calls and steps of calls.py, patched against stock.
 
 Run it as `python benchmarks/instructions.py`. It needs valgrind, and no quiet machine.
+Only the calling thread counts: the patched Python runs there, and the executor's threads
+spin for a varying time.
 """
 
 import gc
@@ -39,10 +41,10 @@ def measure(flags: list[str]) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "tfpatch", "run", *flags, "--", "valgrind"]
         command += ["--tool=callgrind", "--instr-atstart=no", f"--callgrind-out-file={folder}/%p"]
-        command += [sys.executable, __file__, "--count"]
+        command += ["--separate-threads=yes", sys.executable, __file__, "--count"]
         env = dict(os.environ, PYTHONHASHSEED="0")
         subprocess.run(command, env=env, capture_output=True, check=True)
-        dumps = [path.read_text() for path in sorted(Path(folder).glob("*.*"))]
+        dumps = [path.read_text() for path in sorted(Path(folder).glob("*.*-01"))]
     totals = [int(re.findall(r"^totals: (\d+)", dump, re.MULTILINE)[0]) for dump in dumps]
     return [total / (5 * calls.CASES[case][0]) for case, total in zip(CASES, totals, strict=True)]
 
