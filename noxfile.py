@@ -51,7 +51,7 @@ def prove(session: nox.Session) -> None:
 @nox.session
 @nox.parametrize("name", list(RELEASES), ids=list(RELEASES))
 def release(session: nox.Session, name: str) -> None:
-    """Builds and installs a release's wheels as a user would, and runs the in-tree tests."""
+    """Builds and installs a release's wheels, and runs the in-tree tests with any arguments."""
     scratch = Path(session.create_tmp()).absolute()
     session.install("--quiet", "--upgrade", "pip")
     session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, ".")
@@ -73,16 +73,14 @@ def release(session: nox.Session, name: str) -> None:
     trees = ["tf_keras"] if name.endswith("tf-keras") else ["tensorflow", "keras", "tf_keras"]
     pytest = ["pytest", "-q", "-n=auto", "--maxprocesses=4", "--dist=loadfile"]
     try:
-        session.run(*pytest, f"--junitxml={report}", *trees, env=env)
+        session.run(*pytest, f"--junitxml={report}", *session.posargs, *trees, env=env)
     finally:
-        if report.exists():
+        if report.exists() and not session.posargs:  # The table is of full runs.
             counts = next(ElementTree.parse(report).iter("testsuite")).attrib
             failed, skipped = int(counts["failures"]) + int(counts["errors"]), counts["skipped"]
             passed = int(counts["tests"]) - failed - int(skipped)
             built = ", ".join(" ".join(w.name.split("+")[0].split("-")) for w in wheels)
             report.with_suffix(".md").write_text(f"| {built} | {passed} | {skipped} | {failed} |")
-    if "prove" in session.posargs:
-        session.run("python", "tools/ci/prove.py", *session.posargs[1:], env=env)
 
 
 @nox.session(python=False)

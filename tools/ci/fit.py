@@ -8,7 +8,7 @@ import sys
 
 from tfpatch import download, series, wheel
 
-# The first release after each change to the touched code, and the newest.
+# For TensorFlow's large wheels: the first after each change to the touched code, and the newest.
 TENSORFLOW = ["2.12", "2.13", "2.14", "2.15", "2.16", "2.18", "2.22"]
 KERAS = ["2.12", "2.13", "2.14", "2.15", *(f"3.{minor}" for minor in range(17))]
 TF_KERAS = [f"2.{minor}" for minor in range(15, 23)]
