@@ -115,7 +115,8 @@ def set_up(python: str | None, release: str | None) -> None:
     pins = ask(
         PYTHON,
         "from tfpatch import installed, series\n"
-        "for i in installed.find(series.load()): print(str(i.plan).replace(' ', '==='))",
+        "for i in installed.find(series.load()):\n"
+        "    print(f'{i.plan.distribution}==={i.plan.version}')",
     ).split()
     run(*download, *pins)
     STAMP.write_text(json.dumps(wanted))
