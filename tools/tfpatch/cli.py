@@ -61,15 +61,17 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     if not command:
         raise Error("name a command, as in: tfpatch run -- python train.py")
     series.require(args.without)
+    if others := series_lib.dependants(series.patches, args.without):
+        warn(f"also leaving out what needs {' or '.join(args.without)}: {', '.join(others)}")
     installs = installed.find(series)
     if args.edit:
         from tfpatch import workspace
 
         wanted = [(i, workspace.files_for(args.edit, i)) for i in installs]
     elif args.stock:
-        wanted = [(i, i.stock()) for i in installs]
+        wanted = [(i, i.stock() | i.plan.support) for i in installs]
     else:
-        wanted = [(i, i.plan.apply(i.stock(), args.without)) for i in installs]
+        wanted = [(i, i.plan.apply(i.stock(), args.without) | i.plan.support) for i in installs]
     for install in installs:
         install.plan.warn_if_untested()
     with overlay.environment(wanted) as env:

@@ -193,7 +193,7 @@ class Environment:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         self.python = folder / "bin/python"
         (self.site,) = folder.glob("lib/*/site-packages")
-        for name in ("packaging", "pip", *(["tomli"] if sys.version_info < (3, 11) else [])):
+        for name in ("msgspec", "packaging", "pip", *(["tomli"] if sys.version_info < (3, 11) else [])):
             (self.site / name).symlink_to(Path(__import__(name).__file__).parent)
         self.root = root
 

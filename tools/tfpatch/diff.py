@@ -6,6 +6,7 @@ look-alike, which `git apply` would allow.
 """
 
 import difflib
+import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from tfpatch import Error
 
-_RANGES = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_RANGES = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@(.*)")
 _FILE = re.compile(r"^--- a/", re.MULTILINE)
 
 
@@ -22,6 +23,7 @@ class Hunk(NamedTuple):
     old_start: int
     new_start: int
     lines: tuple[str, ...]  # Each starts with " ", "-" or "+".
+    label: str = ""  # The text after the ranges, by which a variant replaces the hunk.
 
     def without(self, mark: str) -> list[str]:
         """The old lines (without "+") or the new ones (without "-")."""
@@ -30,7 +32,7 @@ class Hunk(NamedTuple):
     def reversed(self) -> "Hunk":
         swap = {"+": "-", "-": "+", " ": " "}
         lines = tuple(swap[line[0]] + line[1:] for line in self.lines)
-        return Hunk(self.path, self.new_start, self.old_start, lines)
+        return Hunk(self.path, self.new_start, self.old_start, lines, self.label)
 
 
 class Misfit(Error):
@@ -54,7 +56,7 @@ def parse(text: str) -> tuple[str, list[Hunk]]:
                 raise Error(f"line {number + 1} should be '+++ b/{path}'")
         elif ranges := _RANGES.match(line):
             body = _read_body(numbered, number, int(ranges[2] or 1), int(ranges[4] or 1))
-            hunks.append(Hunk(path, int(ranges[1]), int(ranges[3]), body))
+            hunks.append(Hunk(path, int(ranges[1]), int(ranges[3]), body, ranges[5].strip()))
         elif line.strip():
             raise Error(f"line {number} belongs to no hunk: {line!r}")
     if not hunks or hunks[-1].path != path:
@@ -79,6 +81,9 @@ def _read_body(
         new -= line[0] != "-"
         if old == new == 0:
             return tuple(body)
+    else:
+        if old == new > 0:  # Editors also drop empty lines at the end of a file.
+            return (*body, *" " * old)
     raise Error(f"the hunk at line {start} does not have the lines that it counts")
 
 
@@ -88,27 +93,40 @@ def render(header: str, hunks: Sequence[Hunk]) -> str:
         out += [f"--- a/{path}", f"+++ b/{path}"]
         for hunk in group:
             old, new = len(hunk.without("+")), len(hunk.without("-"))
-            out += [f"@@ -{hunk.old_start},{old} +{hunk.new_start},{new} @@", *hunk.lines]
+            ranges = f"@@ -{hunk.old_start},{old} +{hunk.new_start},{new} @@ {hunk.label}"
+            out += [ranges.rstrip(), *hunk.lines]
     return "\n".join(out) + "\n"
 
 
+def lf(data: bytes) -> bytes:
+    """`data` with LF line ends, which is how the tool compares and keeps all text."""
+    return data.replace(b"\r\n", b"\n")
+
+
 def with_line_ends_of(model: bytes, data: bytes) -> bytes:
-    """`data`, which has LF line ends, with CRLF ones if `model` has those."""
-    return data.replace(b"\n", b"\r\n") if b"\r\n" in model else data
+    """`data` with CRLF line ends if `model` has those, else with LF ones."""
+    return lf(data).replace(b"\n", b"\r\n" if b"\r\n" in model else b"\n")
 
 
 def _lines(data: bytes) -> list[str]:
-    return [line.decode("utf-8", "surrogateescape") for line in data.splitlines()]
+    text = lf(data).decode("utf-8", "surrogateescape")
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _places(block: list[str], lines: list[str]) -> list[int]:
-    size, first = len(block), block[0]
-    return [i for i, line in enumerate(lines) if line == first and lines[i : i + size] == block]
+    # By its longest line, which is the rarest, so that `list.index` does the searching.
+    anchor = max(block, key=len)
+    offset, places, at = block.index(anchor), [], -1
+    for _ in range(lines.count(anchor)):
+        at = lines.index(anchor, at + 1)
+        if at >= offset and lines[at - offset : at - offset + len(block)] == block:
+            places.append(at - offset)
+    return places
 
 
 def apply(data: bytes, hunks: Sequence[Hunk]) -> bytes:
     """One file with its hunks applied. Other lines keep their bytes."""
-    lines, raw = _lines(data), data.splitlines(keepends=True)
+    lines, raw = _lines(data), io.BytesIO(data).readlines()
     placed = []
     for hunk in hunks:
         places = _places(hunk.without("+"), lines)
@@ -124,7 +142,8 @@ def apply(data: bytes, hunks: Sequence[Hunk]) -> bytes:
         position = start
         for line in hunk.lines:
             if line[0] == "+":
-                out.append(with_line_ends_of(raw[start], line[1:].encode() + b"\n"))
+                added = f"{line[1:]}\n".encode("utf-8", "surrogateescape")
+                out.append(with_line_ends_of(raw[start], added))
             elif line[0] == " ":
                 out.append(raw[position])
             position += line[0] != "+"

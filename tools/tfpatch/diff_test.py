@@ -17,6 +17,14 @@ def test_a_hunk_may_move():
     assert diff.apply(b"x\ny\na\nb\nc\nz", HUNKS) == b"x\ny\na\nB\nc\nz"
 
 
+@pytest.mark.parametrize("end", [" \n", "\n", ""])
+def test_last_blank_context_line_however_an_editor_left_it(end):
+    hunks = diff.parse(PATCH.replace(" c\n", end))[1]
+    assert diff.apply(b"a\nb\n\nd\n", hunks) == b"a\nB\n\nd\n"
+    with pytest.raises(diff.Misfit):
+        diff.apply(b"a\nb\nc\n", hunks)
+
+
 def test_crlf_is_kept():
     assert diff.apply(b"a\r\nb\r\nc\r\n", HUNKS) == b"a\r\nB\r\nc\r\n"
 
@@ -40,7 +48,7 @@ def test_hunks_may_not_overlap():
     [
         ("--- a/f", "--- f", "no diff"),
         ("+++ b/f", "+++ b/g", "line 4 should be"),
-        (" c\n", "", "does not have the lines"),
+        ("+B\n", "", "does not have the lines"),
         (" c\n", " c\n+d\n", "line 10 belongs to no hunk"),
         ("-1,3", "-1,0", "no old line"),
         ("Subject", "", "no header"),

@@ -32,8 +32,8 @@ def environment(wanted: Sequence[tuple[Install, Mapping[str, bytes]]]) -> Iterat
                     copy = Path(scratch, "files", path)
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(files[path])
-                table[path.removesuffix(".py").replace("/", ".")] = {
-                    "folder": str((install.root / path).parent),
+                table[path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")] = {
+                    "folder": str((install.root / path.removesuffix("/__init__.py")).parent),
                     "file": str(copy) if copy else None,
                 }
         Path(scratch, _TABLE).write_text(json.dumps(table))

@@ -37,7 +37,9 @@ class OverlayFinder:
             return None
         if entry["file"] is None:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        return util.spec_from_file_location(name, entry["file"])
+        package = [os.path.join(entry["folder"], name.rpartition(".")[2])]
+        search = package if entry["file"].endswith("__init__.py") else None
+        return util.spec_from_file_location(name, entry["file"], submodule_search_locations=search)
 
 
 def _run_hidden_sitecustomize() -> None:

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from packaging.version import Version
 
 from tfpatch import Error, diff, warn
-from tfpatch.series import Package, Patch, Series, Variant
+from tfpatch.series import Package, Patch, Series, Variant, dependants
 
 Files = dict[str, bytes]
 
@@ -50,10 +50,7 @@ class Step(NamedTuple):
             self.apply(files, "", reverse=True)
         except diff.Misfit:
             return False
-        return all(
-            files.get(path, b"").replace(b"\r\n", b"\n") == data
-            for path, data in self.modules.items()
-        )
+        return all(diff.lf(files.get(path, b"")) == data for path, data in self.modules.items())
 
 
 @dataclass(frozen=True)
@@ -65,6 +62,7 @@ class Plan:
     package: Package
     steps: list[Step]
     skipped: dict[str, str]  # Patch name -> UPSTREAM or NOT_APPLICABLE.
+    support: Files = field(default_factory=dict)  # What the tests import, on any code.
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version}"
@@ -93,6 +91,7 @@ class Plan:
     def apply(self, stock: Mapping[str, bytes], without: Collection[str] = ()) -> Files:
         """`stock` with the steps applied and their modules added."""
         files = dict(stock)
+        without = [*without, *dependants((step.patch for step in self.steps), without)]
         for step in self.steps:
             if step.patch.name in without:
                 continue
@@ -128,11 +127,13 @@ def step(series: Series, patch: Patch, variant: Variant, paths: Mapping[str, str
     hunks: dict[str, list[diff.Hunk]] = {}
     for hunk in variant.hunks:
         hunks.setdefault(paths[hunk.path], []).append(hunk)
-    return Step(patch, variant, hunks, {paths[m]: series.read(m) for m in patch.modules})
+    modules = {paths[module]: series.read(module) for module in patch.modules + patch.support}
+    return Step(patch, variant, hunks, modules)
 
 
 def named(patch: Patch) -> set[str]:
-    return {*patch.modules, *(hunk.path for v in patch.variants for hunk in v.hunks)}
+    hunks = (hunk for variant in patch.variants + patch.hunk_variants for hunk in variant.hunks)
+    return {*patch.modules, *patch.support, *(hunk.path for hunk in hunks)}
 
 
 def packages_of(series: Series, distribution: str) -> list[Package]:
@@ -156,11 +157,11 @@ def make(series: Series, distribution: str, version: Version) -> Plan:
             f"the oldest supported release is {packages[0].oldest}"
         )
     package = reached[-1]
-    steps, skipped = [], {}
+    steps, skipped, support = [], {}, {}
     for patch in series.patches:
         if patch.package != package.name:
             continue
-        variant = next((v for v in patch.variants if release in v.releases), None)
+        variant = patch.variant_for(release)
         if patch.upstream is not None and release in patch.upstream:
             skipped[patch.name] = UPSTREAM
         elif variant is None:
@@ -168,4 +169,6 @@ def make(series: Series, distribution: str, version: Version) -> Plan:
         else:
             paths = {path: moved(package, version, path) for path in named(patch)}
             steps.append(step(series, patch, variant, paths))
-    return Plan(distribution, version, package, steps, skipped)
+        if skipped.get(patch.name) != NOT_APPLICABLE:
+            support |= {moved(package, version, path): series.read(path) for path in patch.support}
+    return Plan(distribution, version, package, steps, skipped, support)

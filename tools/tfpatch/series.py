@@ -1,23 +1,21 @@
 """Reads series.toml and the patch files that it names."""
 
-import sys
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tfpatch import Error, diff
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from tfpatch import Error, diff, schema
 
 # An installed tool carries the series as package data; a clone has it at the top.
 PACKAGED = Path(__file__).parent / "data"
 DEFAULT_ROOT = PACKAGED if PACKAGED.is_dir() else Path(__file__).parents[2]
+
+_DROPS = re.compile(r"^Drops: (.+)", re.MULTILINE)
 
 
 class Move(NamedTuple):
@@ -37,13 +35,29 @@ class Package:
     oldest: Version
     newest: Version
     moves: list[Move]
+    extras: list[str] = field(default_factory=list)
 
 
 class Variant(NamedTuple):
+    """A patch file, and the releases that it is for."""
+
     releases: SpecifierSet
     file: str
     header: str
     hunks: list[diff.Hunk]
+
+    @property
+    def labels(self) -> set[str]:
+        """Of the hunks that this file, as a hunk variant, replaces or drops."""
+        dropped = " ".join(_DROPS.findall(self.header)).replace(",", " ").split()
+        return {*dropped, *(hunk.label for hunk in self.hunks if hunk.label)}
+
+    def varied(self, hunk_variants: Iterable["Variant"]) -> "Variant":
+        """This file with the hunks of `hunk_variants` in the place of its own."""
+        hunks = self.hunks
+        for variant in hunk_variants:
+            hunks = [hunk for hunk in hunks if hunk.label not in variant.labels] + variant.hunks
+        return self._replace(hunks=hunks)
 
 
 @dataclass(frozen=True)
@@ -52,13 +66,20 @@ class Patch:
 
     name: str
     package: str
-    variants: list[Variant]
+    variants: list[Variant]  # Of the key `diff`: whole patches.
     modules: list[str]
     tests: list[str]
     needs: list[str]
     upstream: SpecifierSet | None
     limit: str
     frozen: str
+    hunk_variants: list[Variant] = field(default_factory=list)  # Of the key `variant`.
+    support: list[str] = field(default_factory=list)
+
+    def variant_for(self, release: Version) -> Variant | None:
+        """The patch as that release takes it, if it does."""
+        whole = next((v for v in self.variants if release in v.releases), None)
+        return whole and whole.varied(v for v in self.hunk_variants if release in v.releases)
 
 
 @dataclass(frozen=True)
@@ -68,6 +89,8 @@ class Series:
     packages: list[Package]
     patches: list[Patch]
     other_tests: list[str]
+    slow_tests: list[str] = field(default_factory=list)
+    bugs: list[schema.Bug] = field(default_factory=list)
 
     @property
     def distributions(self) -> list[str]:
@@ -88,6 +111,15 @@ class Series:
                 raise Error(f"no patch is named {name!r}; the series has {', '.join(known)}")
 
 
+def dependants(patches: Iterable[Patch], names: Collection[str]) -> list[str]:
+    """The others among `patches` that cannot do without those named."""
+    found: list[str] = []
+    for patch in patches:
+        if patch.name not in names and {*names, *found}.intersection(patch.needs):
+            found.append(patch.name)
+    return found
+
+
 def _text(path: Path) -> str:
     """A file of the series, whatever line ends git or an editor gave it."""
     try:
@@ -98,54 +130,36 @@ def _text(path: Path) -> str:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 
 
-def _fields(table: Any, what: str, **spec: Any) -> dict[str, Any]:
-    """Checks a table against `spec`: types for required keys, defaults for others."""
-    if not isinstance(table, dict):
-        raise Error(f"{what} must be a table")
-    what = f"{what} {table.get('name', '')}".strip()
-    if unknown := table.keys() - spec.keys():
-        raise Error(f"{what} has the unknown key {min(unknown)!r}")
-    for key, rule in spec.items():
-        required = isinstance(rule, type | tuple)
-        if key not in table:
-            if required:
-                raise Error(f"{what} lacks the key {key!r}")
-        elif not isinstance(table[key], rule if required else type(rule)):
-            raise Error(f"{what} has a value of the wrong type for {key!r}")
-    return spec | table
-
-
-def _inside(path: Any) -> str:
-    if not isinstance(path, str) or escapes(path):
-        raise Error(f"{path!r} is not a relative path with forward slashes")
-    return path
-
-
 def escapes(path: str) -> bool:
     """Whether `path`, joined to a folder, could lie outside it on some platform."""
     dotted = ".." in path and ".." in PurePosixPath(path).parts
     return dotted or path.startswith("/") or "\\" in path or ":" in path
 
 
-def _files(root: Path, paths: list[Any]) -> list[str]:
+def _inside(path: str) -> str:
+    if escapes(path):
+        raise Error(f"{path!r} is not a relative path with forward slashes")
+    return path
+
+
+def _files(root: Path, paths: list[str]) -> list[str]:
     for path in paths:
         if not (root / _inside(path)).is_file():
             raise Error(f"the file {path} does not exist")
     return paths
 
 
-def _package(table: Any) -> Package:
-    f = _fields(table, "package", name=str, distributions=list, oldest=str, newest=str, moved=[])
-    rows = [_fields(row, "moved", releases="", path=str, to=str) for row in f["moved"]]
-    moves = [Move(SpecifierSet(r["releases"]), r["path"], _inside(r["to"])) for r in rows]
-    distributions = [str(name) for name in f["distributions"]]
-    return Package(f["name"], distributions, Version(f["oldest"]), Version(f["newest"]), moves)
+def _package(root: Path, table: schema.Package) -> Package:
+    moves = [Move(SpecifierSet(row.releases), row.path, _inside(row.to)) for row in table.moved]
+    releases = Version(table.oldest), Version(table.newest)
+    return Package(table.name, table.distributions, *releases, moves, _files(root, table.extras))
 
 
-def _variant(root: Path, releases: str, file: Any) -> Variant:
+def _variant(root: Path, releases: str, file: str) -> Variant:
     text = _text(root / _inside(file))
     try:
-        header, hunks = diff.parse(text)
+        only_drops = _DROPS.search(text) and "\n@@" not in text
+        header, hunks = (text.strip(), []) if only_drops else diff.parse(text)
         for hunk in hunks:
             _inside(hunk.path)
     except Error as error:
@@ -153,45 +167,53 @@ def _variant(root: Path, releases: str, file: Any) -> Variant:
     return Variant(SpecifierSet(releases), file, header, hunks)
 
 
-def _patch(root: Path, table: Any) -> Patch:
-    f = _fields(
-        table, "patch", name=str, package=str, diff=(str, dict), tests=list,
-        modules=[], needs=[], upstream="", limit="", frozen="",
-    )  # fmt: skip
-    files = f["diff"] if isinstance(f["diff"], dict) else {"": f["diff"]}
-    if not files or not f["tests"]:
-        raise Error(f"patch {f['name']} needs a diff and a test")
+def _patch(root: Path, table: schema.Patch) -> Patch:
+    files = table.diff if isinstance(table.diff, dict) else {"": table.diff}
+    if not files or not table.tests:
+        raise Error(f"patch {table.name} needs a diff and a test")
     return Patch(
-        name=f["name"],
-        package=f["package"],
-        variants=[_variant(root, releases, file) for releases, file in files.items()],
-        modules=_files(root, f["modules"]),
-        tests=_files(root, f["tests"]),
-        needs=f["needs"],
-        upstream=SpecifierSet(f["upstream"]) if f["upstream"] else None,
-        limit=f["limit"],
-        frozen=f["frozen"],
+        name=table.name,
+        package=table.package,
+        variants=[_variant(root, *item) for item in files.items()],
+        modules=_files(root, table.modules),
+        tests=_files(root, table.tests),
+        needs=table.needs,
+        upstream=SpecifierSet(table.upstream) if table.upstream else None,
+        limit=table.limit,
+        frozen=table.frozen,
+        hunk_variants=[_variant(root, *item) for item in table.variant.items()],
+        support=_files(root, table.support),
     )
+
+
+def _check_names(series: Series) -> None:
+    seen: list[str] = []
+    for patch in series.patches:
+        if patch.name in seen:
+            raise Error(f"two patches are named {patch.name}")
+        if patch.package not in [package.name for package in series.packages]:
+            raise Error(f"patch {patch.name} is for the unknown package {patch.package!r}")
+        if later := [name for name in patch.needs if name not in seen]:
+            raise Error(f"patch {patch.name} needs {later[0]!r}, which is not before it")
+        seen.append(patch.name)
+    series.require([name for bug in series.bugs for name in bug.cured_by])
 
 
 def load(root: Path = DEFAULT_ROOT) -> Series:
     path = root / "series.toml"
     text = _text(path)
     try:
-        f = _fields(
-            tomllib.loads(text), "the file", revision=int, package=list, patch=list, other_tests=[]
+        file = schema.decode(text)
+        series = Series(
+            root,
+            file.revision,
+            [_package(root, table) for table in file.package],
+            [_patch(root, table) for table in file.patch],
+            _files(root, file.other_tests),
+            _files(root, file.slow_tests),
+            file.bug,
         )
-        packages = [_package(table) for table in f["package"]]
-        patches = [_patch(root, table) for table in f["patch"]]
-        seen: list[str] = []
-        for patch in patches:
-            if patch.name in seen:
-                raise Error(f"two patches are named {patch.name}")
-            if patch.package not in [package.name for package in packages]:
-                raise Error(f"patch {patch.name} is for the unknown package {patch.package!r}")
-            if later := [name for name in patch.needs if name not in seen]:
-                raise Error(f"patch {patch.name} needs {later[0]!r}, which is not before it")
-            seen.append(patch.name)
-        return Series(root, f["revision"], packages, patches, _files(root, f["other_tests"]))
-    except (Error, tomllib.TOMLDecodeError, InvalidSpecifier, InvalidVersion) as error:
+        _check_names(series)
+        return series
+    except (Error, InvalidSpecifier, InvalidVersion) as error:
         raise Error(f"{path}: {error}") from None

@@ -9,13 +9,17 @@ from tfpatch.conftest import SERIES_FILES, make_wheel, write
 REAL = series.load()
 
 
+def files(patch):
+    return patch.variants + patch.hunk_variants
+
+
 @pytest.mark.parametrize(
     "file, old, new, message",
     [
         ("series.toml", "revision = 3", "revision = ", "series.toml: Invalid value"),
-        ("series.toml", "revision = 3", 'revision = "3"', "wrong type for 'revision'"),
-        ("series.toml", "modules =", "module =", "patch answer has the unknown key 'module'"),
-        ("series.toml", 'package = "keras"', "", "patch colour lacks the key 'package'"),
+        ("series.toml", "revision = 3", 'revision = "3"', "Expected `int`, got `str` - at `$.revision`"),
+        ("series.toml", "modules =", "module =", "unknown field `module` - at `$.patch[0]`"),
+        ("series.toml", 'package = "keras"', "", "required field `package` - at `$.patch[2]`"),
         ("series.toml", 'package = "keras"', 'package = "jax"', "unknown package 'jax'"),
         ("series.toml", '"colour"', '"answer"', "two patches are named answer"),
         ("series.toml", '">=2.22"', '"2.22"', "Invalid specifier"),
@@ -24,7 +28,7 @@ REAL = series.load()
         ("series.toml", '"toy/helper.py"', '"toy/absent.py"', "toy/absent.py does not exist"),
         ("series.toml", '"toy/helper.py"', '"../helper.py"', "not a relative path"),
         ("series.toml", "toy/answer.patch", "toy/absent.patch", "cannot read"),
-        ("toy/answer.patch", " # Next.\n", "", "toy/answer.patch is malformed: the hunk at line 5"),
+        ("toy/answer.patch", "-    return 41\n", "", "is malformed: the hunk at line 5"),
         ("toy/answer.patch", "/toy/core.py", "/../core.py", "not a relative path"),
     ],
 )
@@ -42,7 +46,7 @@ def test_clone_with_crlf_and_bom_builds_the_same_wheel(tfpatch, here):
 
 
 def test_real_series_names_every_patch_file():
-    named = {variant.file for patch in REAL.patches for variant in patch.variants}
+    named = {variant.file for patch in REAL.patches for variant in files(patch)}
     folders = [REAL.root / name for name in ("tensorflow", "keras", "tf_keras")]
     found = {p.relative_to(REAL.root).as_posix() for f in folders for p in f.rglob("*.patch")}
     assert found == named
@@ -62,3 +66,25 @@ def test_real_series_says_why_wherever_a_patch_stops():
             todo = plan.make(REAL, package.distributions[0], version)
             assert todo.steps
             assert all(limits[n] for n, why in todo.skipped.items() if why == plan.NOT_APPLICABLE)
+
+
+def test_a_variant_replaces_adds_and_drops_hunks(root):
+    def hunk(old, new, label=""):
+        return f"--- a/paint/pot.py\n+++ b/paint/pot.py\n@@ -1 +1 @@ {label}\n-{old}\n+{new}\n"
+
+    variants = 'variant."<3.9" = "old.patch"\nvariant."<3.4" = "older.patch"\n'
+    write(root, {
+        "series.toml": SERIES_FILES["series.toml"] + variants,
+        "paint/colour.patch": "Shout\n\n" + hunk("a", "A", "first") + hunk("b", "B", "second"),
+        "old.patch": "It was x.\n\n" + hunk("x", "X", "first") + hunk("c", "C"),
+        "older.patch": "There was no b.\n\nDrops: second\n",
+    })  # fmt: skip
+    for release, after in {"3.9": "A B c x", "3.8": "a B C X", "3.3": "a b C X"}.items():
+        release_plan = plan.make(series.load(root), "keras", Version(release))
+        patched = release_plan.apply({"paint/pot.py": b"a\nb\nc\nx\n"})
+        assert patched["paint/pot.py"].decode().split() == after.split()
+
+
+def test_a_series_file_that_is_not_utf8(tfpatch, root):
+    write(root, {"toy/answer.patch": b"Caf\xe9" + SERIES_FILES["toy/answer.patch"].encode()})
+    assert "answer.patch is not UTF-8" in tfpatch("status", status=2)
