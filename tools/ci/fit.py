@@ -16,16 +16,17 @@ RELEASES = {"tensorflow-cpu": TENSORFLOW, "keras": KERAS, "tf-keras": TF_KERAS}
 
 
 def check(source: wheel.Official) -> None:
-    todo = source.plan
+    plan = source.plan
+    patches = [step.patch for step in plan.steps]
     # Whole, and with each patch left out; `status` has to see either for what it is.
-    for without in [[], *([step.patch.name] for step in todo.steps)]:
-        files = todo.apply(source.files, without)
-        stock, found = todo.peel(files)
-        if stock != source.files or len(found) != len(todo.steps) - len(without):
-            sys.exit(f"{todo}: the patches cannot be told apart or undone, without {without}")
-    for path, data in todo.apply(source.files).items():
+    for without in [[], *([patch.name] for patch in patches)]:
+        kept = {patch.name for patch in patches} - {*without, *series.dependants(patches, without)}
+        stock, found = plan.peel(plan.apply(source.files, without))
+        if stock != source.files or set(found) != kept:
+            sys.exit(f"{plan}: the patches cannot be told apart or undone, without {without}")
+    for path, data in plan.apply(source.files).items():
         compile(ast.parse(data, path, feature_version=(3, 8)), path, "exec")
-    print(f"{todo}: {len(todo.steps)} patches fit", flush=True)
+    print(f"{plan}: {len(patches)} patches fit", flush=True)
 
 
 def main(arguments: list[str]) -> None:
