@@ -8,6 +8,8 @@ _SERIES = [
 filegroup(
     name = "tfpatch",
     srcs = [
+        "FIX_105334.md",
+        "PR_120986.md",
         "series.toml",
         "//tools/tfpatch:sources",
         "@installed//:releases",

@@ -6,7 +6,7 @@ _TFPATCH = attr.label(default = "//:tfpatch")
 
 _SCRIPT = """\
 #!/bin/sh
-export PYTHONPATH="$PWD/tools" PYTHONDONTWRITEBYTECODE=1
+export PYTHONPATH="$PWD/tools" PYTHONDONTWRITEBYTECODE=1 TFPATCH_CACHE="$TEST_TMPDIR/tfpatch"
 exec {python} -m tfpatch run $TFPATCH_RUN_FLAGS -- python {command} "$@"
 """
 

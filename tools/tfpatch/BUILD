@@ -3,7 +3,10 @@ load("//tools/bazel:defs.bzl", "pytest_package")
 filegroup(
     name = "sources",
     srcs = glob(
-        ["*.py"],
+        [
+            "*.json",
+            "*.py",
+        ],
         exclude = [
             "*_test.py",
             "conftest.py",

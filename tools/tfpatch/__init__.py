@@ -1,6 +1,19 @@
-"""Delivers a series of Python fixes to TensorFlow and Keras as patched wheels."""
+"""Fixes for TensorFlow and Keras, so that compiling or distributing a model keeps its result.
 
+    import tfpatch
+    tfpatch.activate()
+    import tensorflow as tf
+
+Importing this package imports nothing else of the tool, and never TensorFlow.
+"""
+
+import importlib
+import os
 import sys
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Error", "__version__", "activate", "status"]
+__version__ = "1.1.0"
 
 
 class Error(Exception):
@@ -9,3 +22,35 @@ class Error(Exception):
 
 def warn(message: str) -> None:
     print(f"tfpatch: warning: {message}", file=sys.stderr)
+
+
+def activate(series: str | os.PathLike[str] | None = None) -> None:
+    """Makes this process, and those that it starts, run on every patch that applies.
+
+    No installed file changes and nothing is downloaded. The call does nothing if the patches
+    are on already, or if `tfpatch run` has chosen the code.
+
+    Args:
+        series: The folder of another series.toml.
+
+    Raises:
+        Error: If stock TensorFlow or Keras is imported already, if neither is installed, or if
+            a patch does not fit. Nothing has changed then.
+    """
+    from tfpatch import activation
+
+    activation.activate(series)
+
+
+if TYPE_CHECKING:
+
+    def status(series: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """Says which patches this process would import, as `tfpatch status --json` does."""
+
+else:
+
+    def __getattr__(name: str) -> Any:
+        # `tfpatch.status` is a module as well as a function, so it is a module that can be called.
+        if name == "status":
+            return importlib.import_module("tfpatch.status")
+        raise AttributeError(f"module 'tfpatch' has no attribute {name!r}")

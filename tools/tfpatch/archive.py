@@ -121,12 +121,12 @@ class Archive:
         return info
 
     def save_as(
-        self, path: Path, rename: Callable[[str], str], contents: Mapping[str, bytes]
+        self, path: Path, rename: Callable[[str], str], contents: Mapping[str, bytes | None]
     ) -> None:
         """Writes a copy in one pass. The archive cannot be read afterwards.
 
-        `contents`, keyed by the old names, replaces or adds members. Those are
-        stored, not deflated, so that the bytes do not depend on the zlib at hand.
+        `contents`, keyed by the old names, replaces, adds or (with None) deletes members.
+        They are stored, not deflated, so that the bytes do not depend on the zlib at hand.
         """
         infos = sorted(self._zip.filelist, key=lambda info: info.header_offset)
         ends = [info.header_offset for info in infos[1:]] + [self._zip.start_dir]
@@ -146,7 +146,8 @@ class Archive:
                 if start != run_end:
                     self._copy(out, run_start, run_end)
                     run_start = start
-                run_end, info.header_offset = end, position
+                # A zip64 field would hold the old offset. zipfile adds one where it is needed.
+                run_end, info.header_offset, info.extra = end, position, b""
                 position += end - start
                 kept.append(info)
             self._copy(out, run_start, run_end)
@@ -155,6 +156,8 @@ class Archive:
             with zipfile.ZipFile(out, "w") as result:
                 result.filelist += kept
                 for name, data in contents.items():
+                    if data is None:
+                        continue
                     old = self.members.get(name)
                     info = zipfile.ZipInfo(rename(name), (old or infos[0]).date_time)
                     info.create_system = old.create_system if old else 3

@@ -3,41 +3,47 @@
 import json
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tfpatch import Error, overlay
+from tfpatch import Error, overlay, series
 from tfpatch.installed import Install
+from tfpatch.schema import Bug
 
 _PROBES = Path(__file__).with_name("probes.py")
 
 
-def _probe(wanted: Sequence[tuple[Install, Mapping[str, bytes]]]) -> list[list[str]]:
-    """Rows of title, expected result and actual result."""
+def _probe(wanted: overlay.Wanted, bugs: Sequence[Bug]) -> list[str]:
+    """The result of each bug's reproduction."""
     # Through -c, so that the tool's own folder does not come first on sys.path.
-    run = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
-    with overlay.environment(wanted) as env:
-        env |= {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}
-        done = subprocess.run(
-            [sys.executable, "-c", run, str(_PROBES)],
-            env=env, capture_output=True, text=True, errors="replace", check=False,
-        )  # fmt: skip
+    run = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    env = overlay.variables(overlay.make(wanted))
+    done = subprocess.run(
+        [sys.executable, "-c", run, str(_PROBES), *(bug.probe for bug in bugs)],
+        env=env | {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"},
+        capture_output=True, text=True, errors="replace", check=False,
+    )  # fmt: skip
     if done.returncode:
         last = done.stderr.strip().rpartition("\n")[2]
         raise Error(f"the reproductions could not run (status {done.returncode}): {last}")
-    rows: list[list[str]] = json.loads(done.stdout.splitlines()[-1])
-    return rows
+    results: list[str] = json.loads(done.stdout.splitlines()[-1])
+    return results
 
 
-def run(installs: Sequence[Install]) -> int:
-    """Prints the table. Returns 1 if the installed code is affected."""
+def run(installs: Sequence[Install], bugs: Sequence[Bug] = ()) -> int:
+    """Prints the table. Returns 1 if the code that this process would import is affected.
+
+    For a series that lists no bugs, those of the tool's own series are tried.
+    """
+    cures = {step.patch.name for install in installs for step in install.plan.steps}
+    bugs = [bug for bug in bugs or series.load().bugs if cures.intersection(bug.cured_by)]
+    current = [(install, overlay.visible(install)) for install in installs]
     patched = [(install, install.plan.apply(install.stock())) for install in installs]
-    names = ", ".join(f"{i.plan.distribution} {i.version}" for i in installs)
-    print(f"Reproducing each bug on {names} ...\n", flush=True)
+    print(f"Reproducing each bug on {', '.join(map(str, installs))} ...\n", flush=True)
     with ThreadPoolExecutor() as pool:
-        before, after = pool.map(_probe, [[], patched])
-    rows = [[*row, other[2]] for row, other in zip(before, after, strict=True)]
+        before, after = pool.map(_probe, [current, patched], [bugs, bugs])
+    rows = [[b.title, b.expected, *pair] for b, *pair in zip(bugs, before, after, strict=True)]
     table = [["", "expected", "installed", "patched"], *rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -1,103 +1,76 @@
 """The command line. Each command imports what it needs, which keeps `status` and `wheel` quick."""
 
 import argparse
+import io
 import json
-import os
-import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfpatch import Error, warn
+from tfpatch import Error, __version__, warn
 from tfpatch import series as series_lib
 from tfpatch.series import Series
 
 
-def _line(*words: object) -> str:
-    """A command for the user's shell."""
-    if os.name == "nt":
-        return " ".join(f'"{word}"' if " " in str(word) else str(word) for word in words)
-    return shlex.join(map(str, words))
-
-
 def _wheel(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import wheel
+    from tfpatch import download, swap
 
-    sources = args.sources
-    if not sources:
-        from tfpatch import installed
+    options = download.platform_options(args.platform, args.python_version)
+    if options and args.install:
+        raise Error("--install is for this machine; drop --platform and --python-version")
+    if args.fork:
+        from tfpatch import fork
 
-        # `===` matches the official version only, never a patched one.
-        sources = [f"{i.plan.distribution}==={i.plan.version}" for i in installed.find(series)]
-    if all(source.endswith(".whl") and os.path.isfile(source) for source in sources):
-        built = wheel.build(series, [Path(source) for source in sources], args.out)
+        built = fork.build(series, args.fork, args.since, args.sources, args.out, options)
     else:
-        from tfpatch import download
-
-        options = [f"--platform={platform}" for platform in args.platform]
-        options += [f"--python-version={args.python_version}"] if args.python_version else []
-        with download.wheels(series, sources, options) as paths:
-            built = wheel.build(series, paths, args.out)
-
+        built = swap.build(series, args.sources, args.out, options)
+    lines = []
     for path, plan in built:
-        print(f"{path}\n  {', '.join(step.patch.name for step in plan.steps)}")
+        names = ", ".join(step.patch.name for step in plan.steps)
+        lines += [str(path), f"  the changes in {args.fork}" if args.fork else f"  {names}"]
     if len({b.plan.distribution for b in built if b.plan.package.name == "tensorflow"}) > 1:
         warn("these TensorFlow distributions share one folder; install only one of them")
-    official = dict.fromkeys(f"{plan.distribution}==={plan.version}" for _, plan in built)
-    pip = ("python" if args.sources else sys.executable, "-m", "pip", "install")
-    print(f"\nInstall:\n  {_line(*pip, *(path for path, _ in built))}")
-    print(f"Roll back:\n  {_line(*pip, '--force-reinstall', '--no-deps', *official)}")
+    commands = swap.install_commands(series, built)
+    roll_back = swap.roll_back_command(built, args.sources)
+    if options:  # For another machine.
+        commands = [["python", "-m", "pip", "install", *(str(path) for path, _ in built)]]
+        roll_back[0] = "python"
+    if args.install:
+        swap.install(commands)
+    else:
+        lines += ["", "Install:", *(f"  {swap.shell_line(command)}" for command in commands)]
+    lines += ["Roll back:", f"  {swap.shell_line(roll_back)}"]
+    text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
+    print(text)
+    if text.encode(encoding, "replace").decode(encoding) != text:
+        warn(f"the wheels are built, but {encoding} cannot show their paths; set PYTHONUTF8=1")
     return 0
 
 
 def _run(series: Series, args: argparse.Namespace) -> int:
-    import shutil
-    import subprocess
-
-    from tfpatch import installed, overlay
+    from tfpatch import run
 
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise Error("name a command, as in: tfpatch run -- python train.py")
-    series.require(args.without)
-    if others := series_lib.dependants(series.patches, args.without):
-        warn(f"also leaving out what needs {' or '.join(args.without)}: {', '.join(others)}")
-    installs = installed.find(series)
-    if args.edit:
-        from tfpatch import workspace
-
-        wanted = [(i, workspace.files_for(args.edit, i)) for i in installs]
-    elif args.stock:
-        wanted = [(i, i.stock() | i.plan.support) for i in installs]
-    else:
-        wanted = [(i, i.plan.apply(i.stock(), args.without) | i.plan.support) for i in installs]
-    for install in installs:
-        install.plan.warn_if_untested()
-    with overlay.environment(wanted) as env:
-        program = shutil.which(command[0], path=env["PATH"])
-        if program is None:
-            raise Error(f"cannot run {command[0]}: there is no such program")
-        with subprocess.Popen([program, *command[1:]], env=env) as child:
-            # The overlay has to outlive the command. A terminal sends Ctrl-C to both.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            signal.signal(signal.SIGTERM, lambda *_: child.terminate())
-            status = child.wait()
-    return 128 - status if status < 0 else status
+    env = run.environment(series, args.without, args.stock, args.edit, args.fork, args.since)
+    return run.execute(command, env, become=args.own_process)
 
 
 def _status(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import status
+    from tfpatch.status import render, report
 
-    result = status.report(series)
-    print(json.dumps(result, indent=2) if args.json else status.render(result))
-    return 0
+    result = report(series)
+    print(json.dumps(result, indent=2) if args.json else render(result))
+    return 1 if args.require and not result["complete"] else 0
 
 
 def _check(series: Series, args: argparse.Namespace) -> int:
     from tfpatch import check, installed
 
-    return check.run(installed.find(series))
+    return check.run(installed.find(series), series.bugs)
 
 
 def _edit(series: Series, args: argparse.Namespace) -> int:
@@ -115,13 +88,14 @@ def _refresh(series: Series, args: argparse.Namespace) -> int:
 def _export(series: Series, args: argparse.Namespace) -> int:
     from tfpatch import export
 
-    return export.run(series, args.checkout, args.patches, args.branch)
+    return export.run(series, args.checkout, args.patches, args.branch, everything=args.all)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="tfpatch", description="Fixes for TensorFlow's initializers and loss scaling."
+        prog="tfpatch", description="Fixes for compiled and distributed TensorFlow and Keras."
     )
+    parser.add_argument("--version", action="version", version=f"tfpatch {__version__}")
     parser.add_argument(
         "--series", type=Path, default=series_lib.DEFAULT_ROOT, metavar="DIR",
         help="the folder of another series.toml",
@@ -135,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
 
     wheel = command(_wheel, "wheel", "build patched wheels from official ones")
     run = command(_run, "run", "run a command on the patched code, installing nothing")
-    status = command(_status, "status", "show which patches the installed packages have")
+    status = command(_status, "status", "show which patches this environment runs on")
     command(_check, "check", "reproduce each bug; fail if the installed code is affected")
     edit = command(_edit, "edit", "lay the patches out as commits in a throwaway repository")
     refresh = command(_refresh, "refresh", "write the commits of `edit` back to patch files")
@@ -148,6 +122,7 @@ def _parser() -> argparse.ArgumentParser:
     wheel.add_argument("--out", type=Path, default="dist", metavar="DIR", help="default: dist")
     wheel.add_argument("--platform", action="append", default=[], help="as for pip download")
     wheel.add_argument("--python-version", metavar="X.Y", help="as for pip download")
+    wheel.add_argument("--install", action="store_true", help="then install them here with pip")
 
     code = run.add_mutually_exclusive_group()
     code.add_argument(
@@ -155,9 +130,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     code.add_argument("--stock", action="store_true", help="leave every patch out")
     code.add_argument("--edit", type=Path, metavar="DIR", help="use the files of `tfpatch edit`")
+    for sub, group in ((wheel, wheel), (run, code)):
+        group.add_argument(
+            "--fork", type=Path, metavar="CHECKOUT", help="use a checkout's changes, not the series"
+        )
+        sub.add_argument("--since", metavar="REF", help="the fork's base; default: its release tag")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
     status.add_argument("--json", action="store_true", help="print JSON")
+    status.add_argument("--require", action="store_true", help="fail unless every patch is on")
 
     for sub in (edit, refresh):
         sub.add_argument("--dir", type=Path, default="edit", help="default: edit")
@@ -167,15 +148,21 @@ def _parser() -> argparse.ArgumentParser:
 
     export.add_argument("checkout", type=Path, metavar="CHECKOUT")
     export.add_argument("patches", nargs="*", metavar="PATCH", help="default: all")
+    export.add_argument("--all", action="store_true", help="frozen patches and the write-ups too")
     export.add_argument("--branch", default="tfpatch", help="default: tfpatch")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    args.own_process = argv is None  # Else a program called us, and expects us to return.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        if getattr(args, "since", None) and not args.fork:
+            raise Error("--since names the base of a fork; add --fork CHECKOUT")
         status: int = args.handler(series_lib.load(args.series), args)
         return status
     except (Error, OSError) as error:
@@ -184,3 +171,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("tfpatch: interrupted", file=sys.stderr)
         return 130
+    except Exception:  # noqa: BLE001 - Python's status would be 1, which means a finding.
+        traceback.print_exc()
+        return 2

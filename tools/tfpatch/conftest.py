@@ -152,6 +152,7 @@ def _isolated(monkeypatch, tmp_path):
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
         "PYTHONPATH": str(TOOLS),
+        "TFPATCH_CACHE": str(folder / "cache"),
     }
     for role in ("AUTHOR", "COMMITTER"):
         settings |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@localhost"}
@@ -193,7 +194,7 @@ class Environment:
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         self.python = folder / "bin/python"
         (self.site,) = folder.glob("lib/*/site-packages")
-        for name in ("msgspec", "packaging", "pip", *(["tomli"] if sys.version_info < (3, 11) else [])):
+        for name in ["msgspec", "packaging", "pip"] + ["tomli"] * (sys.version_info < (3, 11)):
             (self.site / name).symlink_to(Path(__import__(name).__file__).parent)
         self.root = root
 

@@ -13,16 +13,30 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tfpatch import Error, plan
+from tfpatch import Error, installed, plan
 from tfpatch.series import Series
 
+_NEWEST_GLIBC = 50
 _UNREACHABLE = re.compile(r"connection error|Max retries exceeded|connection broken|timed out")
 
 
-def _is_file(argument: str) -> bool:
+def is_file(argument: str) -> bool:
     if "@" in argument and "://" in argument:
         return False
     return argument.lower().endswith(".whl") or "/" in argument or os.path.isfile(argument)
+
+
+def platform_options(platforms: Sequence[str], python_version: str | None) -> list[str]:
+    """pip's options for another machine. It takes a Linux tag to the letter, so older follow."""
+    tags = []
+    for platform in platforms:
+        tags.append(platform)
+        if linux := re.fullmatch(r"(?:linux|manylinux_2_(\d+))_(\w+)", platform):
+            glibc = range(int(linux[1] or _NEWEST_GLIBC), 4, -1)
+            tags += [f"manylinux_2_{minor}_{linux[2]}" for minor in glibc]
+            tags += [f"manylinux2014_{linux[2]}"] * (17 in glibc)
+    options = [f"--platform={tag}" for tag in dict.fromkeys(tags)]
+    return options + ([f"--python-version={python_version}"] if python_version else [])
 
 
 def _check(series: Series, argument: str) -> None:
@@ -33,6 +47,8 @@ def _check(series: Series, argument: str) -> None:
         reason = str(error).splitlines()[0]
         raise Error(f"{argument!r} is neither a wheel file nor a requirement: {reason}") from None
     name = canonicalize_name(requirement.name)
+    if name not in series.distributions and name in installed.versions(series):
+        return  # It provides one of the packages under another name.
     plan.packages_of(series, name)
     for clause in requirement.specifier:
         if clause.operator in ("==", "==="):
@@ -74,12 +90,12 @@ def wheels(
 ) -> Iterator[list[Path]]:
     """The wheel files that `arguments` name; downloads last as long as the context."""
     for argument in arguments:
-        if not _is_file(argument):
+        if not is_file(argument):
             _check(series, argument)
     with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
         paths = []
         for index, argument in enumerate(arguments):
-            if _is_file(argument):
+            if is_file(argument):
                 paths.append(Path(argument))
             else:
                 paths += _download(argument, Path(scratch, str(index)), pip_options)

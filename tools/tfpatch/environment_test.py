@@ -77,7 +77,8 @@ def test_patched_code_installs_beside_a_wheel_without_code(env, here):
 def test_status_of_other_series(patched, root):
     write(root, {"toy/helper.py": "ANSWER = 43\n"})
     assert "an older or edited copy of series 3" in status(patched)[1]
-    assert "reinstall the official" in patched.tfpatch("run", "--", "python", status=2)
+    assert patched.tfpatch("run", "--", "python", "-c", SHOW) == "43 hello\n"
+    assert patched.tfpatch("run", "--stock", "--", "python", "-c", SHOW) == "41 hi\n"
     write(root, {"series.toml": SERIES.replace("revision = 3", "revision = 10")})
     assert "an older series (revision 3; this is 10)" in status(patched)[1]
 

@@ -1,13 +1,15 @@
 """Finds the distributions of the series in this environment, without importing them."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfpatch import Error, plan, record
+from tfpatch import Error, plan, record, undo
 from tfpatch.plan import Files
 from tfpatch.series import Series
 
@@ -17,52 +19,116 @@ class Install:
     plan: plan.Plan
     version: str  # As installed, with any local part.
     root: Path
-    files: Files  # The targets and modules of the plan that exist.
+    files: Files  # Those that exist of the files that the plan touches, or the wheel changed.
     record: bytes
     note: str | None
+    installer: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.plan.distribution} {self.version}"
+
+    @property
+    def foreign_build(self) -> str:
+        """Whose build this is, if the index's wheel of the same version would be another."""
+        if self.installer not in ("", "pip", "uv", "pdm") and "oetry" not in self.installer:
+            return f"{self.installer}'s build"
+        return "a vendor's build" if record.unpatched(self.version).local else ""
 
     def stock(self) -> Files:
-        """The touched files as the official wheel has them."""
-        stock = self.plan.peel(self.files)[0]
+        """The touched files as they were before any patch."""
         try:
+            stock = undo.official_files(self.plan, self.files, self.note)
             self.plan.apply(stock)
         except Error as error:
             if self.note is None:
                 raise
             raise Error(
-                f"the installed {self.plan.distribution} {self.version} was edited, or patched "
-                f"by another series; reinstall the official wheel ({error})"
+                f"the installed {self} was edited, or patched by another series; "
+                f"reinstall the official wheel ({error})"
             ) from None
         return stock
 
 
-def versions(series: Series) -> dict[str, str]:
-    """Every installed distribution that the series knows, with or without code."""
+def _imported_from(top: str) -> Path | None:
+    """The folder in which `import top` would find the package."""
+    spec = util.find_spec(top)
+    places = spec and spec.origin and spec.submodule_search_locations
+    ours = [Path(place) for place in places or () if Path(place).name == top]
+    # TensorFlow adds other folders to its `__path__`.
+    return next((p.parent.resolve() for p in ours if (p / "__init__.py").is_file()), None)
+
+
+def _root(distribution: metadata.Distribution) -> Path:
+    return Path(str(distribution.locate_file("")))
+
+
+def _provides(distribution: metadata.Distribution, top: str) -> bool:
+    listing = distribution.read_text("RECORD")
+    return f"\n{top}/__init__.py," in "\n" + (listing or "").replace('"', "")
+
+
+def _distributions(series: Series) -> dict[str, tuple[metadata.Distribution, str]]:
+    """By name, each with the distribution of the series that it is patched as."""
     found = {}
     for name in series.distributions:
-        try:
-            found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
+        if distribution := next(iter(metadata.distributions(name=name)), None):
+            found[name] = distribution, name
+    for top, family in series.tops.items():
+        root = _imported_from(top)
+        if root and not any(
+            _root(known).resolve() == root and _provides(known, top) for known, _ in found.values()
+        ):
+            for other in metadata.distributions(path=[str(root)]):
+                if _provides(other, top):
+                    found[canonicalize_name(other.name)] = other, family
     return found
+
+
+def versions(series: Series) -> dict[str, str]:
+    """Every installed distribution that the series knows, with or without code."""
+    return {name: found.version for name, (found, _) in _distributions(series).items()}
+
+
+def _inspect(
+    series: Series, name: str, distribution: metadata.Distribution, family: str
+) -> Install | None:
+    release = plan.make(series, name, Version(distribution.version), family)
+    root = _root(distribution)
+    listing = (distribution.read_text("RECORD") or "").encode()
+    if listing and not any(path.encode() in listing for path in release.targets):
+        return None
+    note = distribution.read_text(record.NOTE)
+    paths = {*release.targets, *release.modules, *undo.changed_paths(note)}
+    files = {path: (root / path).read_bytes() for path in paths if (root / path).is_file()}
+    installer = (distribution.read_text("INSTALLER") or "").strip()
+    return Install(release, distribution.version, root, files, listing, note, installer)
 
 
 def inspect(series: Series, name: str) -> Install | None:
     """None if the distribution only pulls in another one that has the code."""
-    distribution = metadata.distribution(name)
-    todo = plan.make(series, name, Version(distribution.version))
-    root = Path(str(distribution.locate_file("")))
-    listing = (distribution.read_text("RECORD") or "").encode()
-    if listing and not any(path.encode() in listing for path in todo.targets):
-        return None
-    paths = [path for path in todo.targets + todo.modules if (root / path).is_file()]
-    files = {path: (root / path).read_bytes() for path in paths}
-    note = distribution.read_text(record.NOTE)
-    return Install(todo, distribution.version, root, files, listing, note)
+    found = _distributions(series).get(name) or (metadata.distribution(name), name)
+    return _inspect(series, name, *found)
+
+
+def survey(series: Series) -> tuple[list[Install], list[Error]]:
+    """The distributions that hold code, and why the series cannot take the others."""
+    installs: list[Install] = []
+    refusals = []
+    for name, found in _distributions(series).items():
+        try:
+            installs += filter(None, [_inspect(series, name, *found)])
+        except Error as error:
+            refusals.append(error)
+    live = [i for i in installs if i.root.resolve() == _imported_from(i.plan.top)]
+    # One that another hides on sys.path is of no account.
+    tops = {install.plan.top for install in live}
+    return [i for i in installs if i in live or i.plan.top not in tops], refusals
 
 
 def find(series: Series) -> list[Install]:
-    installs = [install for name in versions(series) if (install := inspect(series, name))]
+    installs, refusals = survey(series)
+    if refusals:
+        raise refusals[0]
     if not installs:
         raise Error(
             f"neither TensorFlow nor Keras is installed for {sys.executable}; install tfpatch "
@@ -71,10 +137,21 @@ def find(series: Series) -> list[Install]:
     return installs
 
 
+def strangers(series: Series, installs: Sequence[Install]) -> list[str]:
+    """A sentence for each package that would be imported from elsewhere than `installs`."""
+    known = {(install.plan.top, install.root.resolve()) for install in installs}
+    return [
+        f"{top} is imported from {root}, which no installed wheel accounts for, so it cannot "
+        "be patched; for a checkout, see `tfpatch export` and `tfpatch run --fork`"
+        for top in series.tops
+        if (root := _imported_from(top)) and (top, root) not in known
+    ]
+
+
 def tests(series: Series) -> list[str]:
     """The in-tree tests of what is installed, those of patches now upstream included."""
     plans = [install.plan for install in find(series)]
-    names = {step.patch.name for todo in plans for step in todo.steps}
-    names |= {n for todo in plans for n, why in todo.skipped.items() if why == plan.UPSTREAM}
+    names = {step.patch.name for release in plans for step in release.steps}
+    names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
     own = [test for patch in series.patches if patch.name in names for test in patch.tests]
     return sorted({*series.other_tests, *own})

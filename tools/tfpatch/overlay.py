@@ -1,49 +1,151 @@
-"""Runs commands on other versions of the installed files, leaving those as they are."""
+"""Makes Python import other versions of the installed files, leaving those as they are.
 
+An overlay is a folder in the user's cache, named by its content and never deleted, since a
+worker can outlive the command that started it.
+"""
+
+import hashlib
 import json
 import os
-import shutil
+import py_compile
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import util
 from pathlib import Path
+from typing import Any
 
+from tfpatch import Error, overlay_hook, warn
 from tfpatch.installed import Install
+from tfpatch.overlay_hook import TABLE
+from tfpatch.plan import Files
 
-_HOOK = Path(__file__).with_name("overlay_hook.py")
-_TABLE = "tfpatch-overlay.json"
+# For each install, the files to import. Those of `Install.files` that are left out are hidden.
+Wanted = Sequence[tuple[Install, Mapping[str, bytes]]]
+
+
+def _contents(wanted: Wanted, choice: str, checkout: Path | None) -> Files:
+    contents, modules = {}, {}
+    for install, files in wanted:
+        for path in {*install.files, *files}:
+            installed = install.files.get(path)
+            if files.get(path) == installed:
+                continue
+            if path in files:
+                contents[f"files/{path}"] = files[path]
+            modules[path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")] = {
+                "path": path,
+                "hidden": path not in files,
+                "replaces": None if installed is None else zlib.crc32(installed),
+            }
+    table = {
+        "modules": modules,
+        "roots": {install.plan.top: str(install.root.absolute()) for install, _ in wanted},
+        "choice": choice,
+        "checkout": checkout and str(checkout.absolute()),
+    }
+    contents[TABLE] = json.dumps(table, sort_keys=True).encode()
+    contents["sitecustomize.py"] = Path(overlay_hook.__file__).read_bytes()
+    return contents
+
+
+def _fill(folder: Path, contents: Files) -> None:
+    """Writes what is missing or damaged. A file appears whole, so no lock is needed."""
+    for name, data in contents.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != data:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as part:
+                part.write(data)
+            os.replace(part.name, path)
+        if name.endswith(".py") and not os.path.exists(util.cache_from_source(str(path))):
+            # As an installer would. By hash, since another process may write the file again.
+            by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
+            py_compile.compile(str(path), invalidation_mode=by_hash, quiet=2)
+
+
+def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path:
+    """The folder of an overlay.
+
+    Args:
+        wanted: The files to import.
+        choice: The flag of `tfpatch run` that chose them, if they are not the whole series.
+        checkout: Sources that must not hide the installed packages, but whose tests are importable.
+    """
+    contents = _contents(wanted, choice, checkout)
+    digest = hashlib.sha256()
+    for name, data in sorted(contents.items()):
+        digest.update(f"{name} {len(data)} ".encode() + data)
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = Path(os.environ.get("TFPATCH_CACHE") or Path(caches, "tfpatch")).absolute()
+    if os.pathsep in str(cache):
+        raise Error(f"PYTHONPATH cannot hold {cache}; set TFPATCH_CACHE to another folder")
+    folder = cache / digest.hexdigest()[:20]
+    try:
+        cache.mkdir(0o700, parents=True, exist_ok=True)
+        _fill(folder, contents)
+    except OSError as error:  # Many containers have no home that can be written to.
+        folder = Path(tempfile.mkdtemp(prefix="tfpatch-"))
+        warn(f"cannot write to {cache} ({error.strerror}), so using {folder}; set TFPATCH_CACHE")
+        _fill(folder, contents)
+    return folder
+
+
+def _python_path(folder: Path) -> str:
+    """PYTHONPATH with this overlay first, and no other."""
+    before = os.environ.get("PYTHONPATH")
+    entries = before.split(os.pathsep) if before else []
+    return os.pathsep.join([str(folder), *(e for e in entries if not Path(e, TABLE).exists())])
+
+
+def variables(folder: Path) -> dict[str, str]:
+    """The environment of a command that is to run on the overlay in `folder`."""
+    # `python` and `pytest` have to be this environment's, activated or not.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    return dict(os.environ, PYTHONPATH=_python_path(folder), PATH=path)
 
 
 @contextmanager
-def environment(wanted: Sequence[tuple[Install, Mapping[str, bytes]]]) -> Iterator[dict[str, str]]:
-    """Environment variables under which Python imports the wanted files.
+def environment(wanted: Wanted) -> Iterator[dict[str, str]]:
+    """Environment variables under which Python imports the wanted files."""
+    yield variables(make(wanted))
 
-    An installed module of the series that is not among them cannot be imported.
-    """
-    with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
-        table: dict[str, dict[str, str | None]] = {}
-        for install, files in wanted:
-            for path in {*install.files, *files}:
-                if files.get(path) == install.files.get(path):
-                    continue
-                copy = None
-                if path in files:
-                    copy = Path(scratch, "files", path)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copy.write_bytes(files[path])
-                table[path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")] = {
-                    "folder": str((install.root / path.removesuffix("/__init__.py")).parent),
-                    "file": str(copy) if copy else None,
-                }
-        Path(scratch, _TABLE).write_text(json.dumps(table))
-        shutil.copyfile(_HOOK, Path(scratch, "sitecustomize.py"))
 
-        env = dict(os.environ)
-        # An inner run replaces an outer one.
-        others = env.get("PYTHONPATH", "").split(os.pathsep)
-        others = [entry for entry in others if entry and not Path(entry, _TABLE).exists()]
-        env["PYTHONPATH"] = os.pathsep.join([scratch, *others])
-        # `python` and `pytest` have to be this environment's, activated or not.
-        env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", "")])
-        yield env
+def _finders() -> list[Any]:
+    # By name: as `sitecustomize`, the hook is another module.
+    return [finder for finder in sys.meta_path if type(finder).__name__ == "OverlayFinder"]
+
+
+def enter(wanted: Wanted) -> None:
+    """Puts this process, and those that it starts, on the wanted files."""
+    folder = make(wanted)
+    others = [finder for finder in sys.meta_path if finder not in _finders()]
+    sys.meta_path[:] = [overlay_hook.OverlayFinder(str(folder)), *others]
+    os.environ["PYTHONPATH"] = _python_path(folder)
+
+
+def _serving(install: Install) -> Any:
+    """The finder that serves `install` in this process, if there is one."""
+    for finder in _finders():
+        root = getattr(finder, "roots", {}).get(install.plan.top)
+        if root and os.path.realpath(root) == os.path.realpath(install.root):
+            return finder
+    return None
+
+
+def choice(installs: Sequence[Install]) -> str:
+    """The flag by which `tfpatch run` chose this process's code, if it did."""
+    return next((finder.choice for finder in map(_serving, installs) if finder), "")
+
+
+def visible(install: Install) -> Files:
+    """`install.files` as this process would import them."""
+    files, finder = dict(install.files), _serving(install)
+    for entry in finder.modules.values() if finder else ():
+        if entry["hidden"]:
+            files.pop(entry["path"], None)
+        elif entry["path"].startswith(f"{install.plan.top}/"):
+            files[entry["path"]] = Path(finder.folder, "files", entry["path"]).read_bytes()
+    return files

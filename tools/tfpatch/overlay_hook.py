@@ -1,6 +1,6 @@
-"""Becomes `sitecustomize` under `tfpatch run`, and redirects the import of patched modules.
+"""Redirects the import of patched modules. In an overlay this file is `sitecustomize`.
 
-It runs in every Python process of the command, so it needs nothing of tfpatch.
+It runs in every Python process under the overlay, so it needs nothing of tfpatch.
 """
 
 from __future__ import annotations
@@ -8,25 +8,38 @@ from __future__ import annotations
 import json
 import os
 import sys
+import zlib
 from collections.abc import Sequence
 from importlib import machinery, util
+
+TABLE = "tfpatch-overlay.json"
 
 _HERE = os.path.dirname(__file__)
 
 
 class OverlayFinder:
-    def __init__(self) -> None:
-        with open(os.path.join(_HERE, "tfpatch-overlay.json")) as file:
-            self._table = json.load(file)
+    def __init__(self, folder: str = _HERE) -> None:
+        with open(os.path.join(folder, TABLE)) as file:
+            table = json.load(file)
+        self.folder = folder
+        self.modules, self.roots = table["modules"], table["roots"]
+        self.choice, self._checkout = table["choice"], table["checkout"]
         self._warned = False
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> machinery.ModuleSpec | None:
-        entry = self._table.get(name)
-        if entry is None:
-            return None
-        if os.path.realpath(entry["folder"]) not in map(os.path.realpath, path or ()):
+        if name in self.modules:
+            return self._overlaid(name, path)
+        if self._checkout and name.partition(".")[0] in self.roots:
+            return self._beside_checkout(name, path or [])
+        return None
+
+    def _overlaid(self, name: str, path: Sequence[str] | None) -> machinery.ModuleSpec | None:
+        entry, parts = self.modules[name], name.split(".")
+        root = self.roots[parts[0]]
+        parent = os.path.realpath(os.path.join(root, *parts[:-1]))
+        if path is not None and parent not in map(os.path.realpath, path):
             if not self._warned:
                 self._warned = True
                 print(
@@ -35,15 +48,33 @@ class OverlayFinder:
                     file=sys.stderr,
                 )
             return None
-        if entry["file"] is None:
+        if entry["hidden"]:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        package = [os.path.join(entry["folder"], name.rpartition(".")[2])]
-        search = package if entry["file"].endswith("__init__.py") else None
-        return util.spec_from_file_location(name, entry["file"], submodule_search_locations=search)
+        if entry["replaces"] is not None:
+            with open(os.path.join(root, entry["path"]), "rb") as installed:
+                if zlib.crc32(installed.read()) != entry["replaces"]:
+                    raise ImportError(
+                        f"{parts[0]} was reinstalled after tfpatch patched it; start the process "
+                        "that called tfpatch.activate(), or `tfpatch run`, again"
+                    )
+        file = os.path.join(self.folder, "files", entry["path"])
+        search = [os.path.join(root, *parts)] if file.endswith("__init__.py") else None
+        return util.spec_from_file_location(name, file, submodule_search_locations=search)
+
+    def _beside_checkout(self, name: str, path: Sequence[str]) -> machinery.ModuleSpec | None:
+        """Finds code where it is installed; tests, and what only they use, in the checkout."""
+        if name in self.roots:
+            # Ahead of pytest's finder, which would take the tests that some wheels ship.
+            sys.meta_path.sort(key=lambda finder: finder is not self)
+            return machinery.PathFinder.find_spec(name, [self.roots[name]])
+        source = [os.path.join(self._checkout, *name.split(".")[:-1])]
+        first, second = (source, path) if name.endswith("_test") else (path, source)
+        find = machinery.PathFinder.find_spec
+        return find(name, list(first)) or find(name, list(second))
 
 
 def _run_hidden_sitecustomize() -> None:
-    others = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(_HERE)]
+    others = [entry for entry in sys.path if not os.path.exists(os.path.join(entry, TABLE))]
     spec = machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         spec.loader.exec_module(util.module_from_spec(spec))

@@ -45,12 +45,17 @@ class Step(NamedTuple):
                 ) from None
         return changed
 
-    def is_in(self, files: Mapping[str, bytes]) -> bool:
+    def undone(self, files: Mapping[str, bytes]) -> Files | None:
+        """The upstream files as they were before this step, or None if it is not in `files`."""
+        if any(diff.lf(files.get(path, b"")) != data for path, data in self.modules.items()):
+            return None
         try:
-            self.apply(files, "", reverse=True)
+            return self.apply(files, "", reverse=True)
         except diff.Misfit:
-            return False
-        return all(diff.lf(files.get(path, b"")) == data for path, data in self.modules.items())
+            return None
+
+    def is_in(self, files: Mapping[str, bytes]) -> bool:
+        return self.undone(files) is not None
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,16 @@ class Plan:
     def modules(self) -> list[str]:
         """The files that are added."""
         return sorted({path for step in self.steps for path in step.modules})
+
+    @property
+    def top(self) -> str:
+        """The importable package that the files lie in."""
+        paths = (path for step in self.steps for path in step.hunks)
+        return next(paths, self.package.name).partition("/")[0]
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {step.patch.name: step.digest for step in self.steps}
 
     @property
     def untested(self) -> str:
@@ -106,12 +121,16 @@ class Plan:
 
     def peel(self, installed: Mapping[str, bytes]) -> tuple[Files, list[str]]:
         """Undoes the steps found in `installed`: the stock files, and those steps."""
-        files, found = dict(installed), []
+        files, found, modules = dict(installed), [], self.modules
         for step in reversed(self.steps):
-            if step.is_in(files):
-                files |= step.apply(files, str(self), reverse=True)
+            if (before := step.undone(files)) is not None:
+                files |= before
                 found.append(step.patch.name)
-        return {path: data for path, data in files.items() if path not in self.modules}, found
+        return {path: data for path, data in files.items() if path not in modules}, found
+
+    def missing_from(self, installed: Mapping[str, bytes]) -> list[str]:
+        found = self.peel(installed)[1]
+        return [step.patch.name for step in self.steps if step.patch.name not in found]
 
 
 def moved(package: Package, version: Version, path: str) -> str:
@@ -146,10 +165,11 @@ def packages_of(series: Series, distribution: str) -> list[Package]:
     return sorted(packages, key=lambda package: package.oldest)
 
 
-def make(series: Series, distribution: str, version: Version) -> Plan:
+def make(series: Series, distribution: str, version: Version, family: str = "") -> Plan:
+    """`family` is the distribution to patch it as, if the series does not list it."""
     version = Version(version.public)
     release = Version(version.base_version)  # A release candidate counts as its release.
-    packages = packages_of(series, distribution)
+    packages = packages_of(series, family or distribution)
     reached = [package for package in packages if package.oldest <= release]
     if not reached:
         raise Error(
@@ -157,7 +177,8 @@ def make(series: Series, distribution: str, version: Version) -> Plan:
             f"the oldest supported release is {packages[0].oldest}"
         )
     package = reached[-1]
-    steps, skipped, support = [], {}, {}
+    steps, skipped = [], {}
+    support: Files = {}
     for patch in series.patches:
         if patch.package != package.name:
             continue

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -84,32 +85,30 @@ def _unknown_rank() -> str:
     return _number(tf.function(loss, signature, jit_compile=True, autograph=False)(LOSSES))
 
 
-def _probes() -> list[tuple[str, str, Callable[[], str]]]:
-    def glorot(keras: Any = None) -> Any:
-        return (keras or tf.keras).initializers.GlorotUniform(seed=1)
+def _glorot(keras: Any = None) -> Any:
+    return (keras or tf.keras).initializers.GlorotUniform(seed=1)
 
-    tf_keras = importlib.util.find_spec("tf_keras")  # A clone's folder has no origin.
-    v1 = tf.compat.v1.glorot_uniform_initializer
-    legacy: list[tuple[str, str, Callable[[], str]]] = [
-        ("#105334 tf_keras, None batch", "32x128",
-         lambda: _any_batch(glorot(importlib.import_module("tf_keras")))),
-    ]  # fmt: skip
-    return [
-        ("#105334 tf.keras, fixed batch", "32x128", lambda: _draw(glorot())),
-        ("#105334 tf.keras, None batch", "32x128", lambda: _any_batch(glorot())),
-        ("#105334 tf.compat.v1, None batch", "32x128", lambda: _any_batch(v1())),
-        *(legacy if tf_keras and tf_keras.origin else []),
-        ("#125391 compiled call and set_weights", "follows", _follows_weights),
-        ("loss traced for 2 replicas, run on 4", "3", _stale_trace),
-        ("concrete function in strategy.run", "warns", _concrete_function),
-        ("loss in py_function in strategy.run", "3",
-         lambda: _total(2, lambda: tf.py_function(_average, [], tf.float32))),
-        ("mean of 4096 float16 30s", "30", lambda: _half(4096, 30.0, tf.float16)),
-        ("float16 global batch of 70000", "0.1",
-         lambda: _half(7, 1000.0, tf.float16, global_batch_size=70000)),
-        ("mean of 257 bfloat16 3s", "3", lambda: _half(257, 3.0, tf.bfloat16)),
-        ("weighted loss of unknown rank", "4.5", _unknown_rank),
-    ]  # fmt: skip
+
+def _keras_2() -> Any:
+    found = importlib.util.find_spec("tf_keras")  # A clone's folder has no origin.
+    return importlib.import_module("tf_keras") if found and found.origin else tf.keras
+
+
+# By the names that series.toml gives them.
+PROBES: dict[str, Callable[[], str]] = {
+    "fixed_batch": lambda: _draw(_glorot()),
+    "any_batch": lambda: _any_batch(_glorot()),
+    "any_batch_v1": lambda: _any_batch(tf.compat.v1.glorot_uniform_initializer()),
+    "any_batch_keras_2": lambda: _any_batch(_glorot(_keras_2())),
+    "follows_weights": _follows_weights,
+    "stale_trace": _stale_trace,
+    "concrete_function": _concrete_function,
+    "py_function": lambda: _total(2, lambda: tf.py_function(_average, [], tf.float32)),
+    "float16_sum": lambda: _half(4096, 30.0, tf.float16),
+    "float16_batch": lambda: _half(7, 1000.0, tf.float16, global_batch_size=70000),
+    "bfloat16_count": lambda: _half(257, 3.0, tf.bfloat16),
+    "unknown_rank": _unknown_rank,
+}
 
 
 def _outcome(probe: Callable[[], str]) -> str:
@@ -123,4 +122,4 @@ if __name__ == "__main__":
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
     )
-    print(json.dumps([[title, want, _outcome(probe)] for title, want, probe in _probes()]))
+    print(json.dumps([_outcome(PROBES[name]) for name in sys.argv[1:]]))

@@ -2,16 +2,29 @@
 
 import base64
 import csv
+import functools
 import hashlib
 import io
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from packaging.version import Version
+
 from tfpatch import Error
 from tfpatch.plan import Plan
+from tfpatch.series import escapes
 
 NOTE = "tfpatch.json"
+
+# A file's bytes, or None where there is to be no such file.
+Changed = Mapping[str, bytes | None]
+
+
+def unpatched(version: str) -> Version:
+    """The version of the wheel that a patched one was made from."""
+    return Version(re.sub(r"[+.]tfpatch\..*", "", version))
 
 
 def note(plan: Plan, revision: int) -> dict[str, Any]:
@@ -22,8 +35,42 @@ def note(plan: Plan, revision: int) -> dict[str, Any]:
     return {"revision": revision, "official_version": str(plan.version), "patches": patches}
 
 
-def encode_note(plan: Plan, revision: int) -> bytes:
-    return (json.dumps(note(plan, revision), indent=2) + "\n").encode()
+def encode_note(
+    plan: Plan, revision: int, official: Changed | None = None, fork: str = ""
+) -> bytes:
+    """`official` holds the files that the wheel changes, as they were."""
+    fields = note(plan, revision) | ({"patches": {}, "fork": fork} if fork else {})
+    if official is not None:  # Latin-1 gives each byte a character.
+        fields["official_files"] = {
+            path: None if old is None else old.decode("latin-1") for path, old in official.items()
+        }
+    return (json.dumps(fields, indent=2) + "\n").encode()
+
+
+@functools.cache
+def decode_note(text: str | None) -> dict[str, Any]:
+    """Empty if there is no note, or it is damaged."""
+    try:
+        fields: dict[str, Any] = json.loads(text or "")
+        whole = isinstance(fields["revision"], int)
+        whole &= all(patch["sha256"] for patch in fields["patches"].values())
+        return fields if whole and not any(map(escapes, fields.get("official_files", ()))) else {}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
+
+
+def digests(text: str | None) -> dict[str, str]:
+    return {name: patch["sha256"] for name, patch in decode_note(text).get("patches", {}).items()}
+
+
+def fork_of(text: str | None) -> str:
+    """What identifies the fork that a wheel was built from, if it was."""
+    return str(decode_note(text).get("fork", ""))
+
+
+def official_files(text: str | None) -> Changed:
+    files = decode_note(text).get("official_files", {})
+    return {path: None if data is None else data.encode("latin-1") for path, data in files.items()}
 
 
 def _hash(data: bytes, algorithm: str = "sha256") -> str:
@@ -54,12 +101,21 @@ def disagreeing(record: bytes, files: Mapping[str, bytes]) -> list[str]:
     return sorted(files.keys() - agreeing)
 
 
-def updated(record: bytes, rename: Callable[[str], str], contents: Mapping[str, bytes]) -> bytes:
-    """`record` after members are renamed, and `contents` replaced or added."""
+def libraries_differ(record: bytes, other: bytes) -> bool:
+    """Whether two RECORDs list a compiled file with different contents."""
+    ours, theirs = (
+        {name: digest for name, digest, _ in _rows(listing) if re.search(r"\.(so|pyd)\b", name)}
+        for listing in (record, other)
+    )
+    return any(digest and theirs.get(name, digest) != digest for name, digest in ours.items())
+
+
+def updated(record: bytes, rename: Callable[[str], str], contents: Changed) -> bytes:
+    """`record` after members are renamed, and `contents` replaced, added or deleted."""
     out = io.BytesIO()
     text = io.TextIOWrapper(out, "utf-8", newline="")
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows((rename(n), h, size) for n, h, size in _rows(record) if n not in contents)
-    writer.writerows((rename(name), _hash(data), len(data)) for name, data in contents.items())
+    writer.writerows((rename(n), _hash(d), len(d)) for n, d in contents.items() if d is not None)
     text.flush()
     return out.getvalue()

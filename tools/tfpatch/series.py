@@ -97,6 +97,17 @@ class Series:
         return list(dict.fromkeys(d for p in self.packages for d in p.distributions))
 
     @property
+    def tops(self) -> dict[str, str]:
+        """The importable packages, each with a distribution that provides it."""
+        tops: dict[str, str] = {}
+        for package in self.packages:
+            for patch in self.patches:
+                if patch.package == package.name and patch.variants[0].hunks:
+                    top = patch.variants[0].hunks[0].path.partition("/")[0]
+                    tops.setdefault(top, package.distributions[0])
+        return tops
+
+    @property
     def tests(self) -> list[str]:
         """Every in-tree test file: the one list that pytest and Bazel follow."""
         return sorted({*self.other_tests, *(t for p in self.patches for t in p.tests)})
@@ -152,7 +163,8 @@ def _files(root: Path, paths: list[str]) -> list[str]:
 def _package(root: Path, table: schema.Package) -> Package:
     moves = [Move(SpecifierSet(row.releases), row.path, _inside(row.to)) for row in table.moved]
     releases = Version(table.oldest), Version(table.newest)
-    return Package(table.name, table.distributions, *releases, moves, _files(root, table.extras))
+    extras = [_inside(path) for path in table.extras]
+    return Package(table.name, table.distributions, *releases, moves, extras)
 
 
 def _variant(root: Path, releases: str, file: str) -> Variant:

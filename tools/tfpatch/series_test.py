@@ -17,7 +17,7 @@ def files(patch):
     "file, old, new, message",
     [
         ("series.toml", "revision = 3", "revision = ", "series.toml: Invalid value"),
-        ("series.toml", "revision = 3", 'revision = "3"', "Expected `int`, got `str` - at `$.revision`"),
+        ("series.toml", "revision = 3", 'revision = "3"', "got `str` - at `$.revision`"),
         ("series.toml", "modules =", "module =", "unknown field `module` - at `$.patch[0]`"),
         ("series.toml", 'package = "keras"', "", "required field `package` - at `$.patch[2]`"),
         ("series.toml", 'package = "keras"', 'package = "jax"', "unknown package 'jax'"),

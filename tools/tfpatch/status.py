@@ -1,100 +1,114 @@
-"""`tfpatch status`: which patches the installed packages have, and what is amiss."""
+"""`tfpatch status`: which patches this process would import, and what is amiss."""
 
-import json
+import os
+import sys
+import types
+from pathlib import Path
 from typing import Any
 
-from tfpatch import Error, installed, plan, record
-from tfpatch.series import Series
+from tfpatch import Error, installed, overlay, plan, record
+from tfpatch.installed import Install
+from tfpatch.series import DEFAULT_ROOT, Series, load
 
 APPLIED, MISSING = "applied", "missing"
 
-
-def _from_another_series(series: Series, install: installed.Install) -> str:
-    try:
-        note = json.loads(install.note or "")
-        revision = int(note["revision"])
-        theirs = {name: patch["sha256"] for name, patch in note["patches"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return f"a series that its unreadable {record.NOTE} does not identify"
-    if revision != series.revision:
-        age = "an older" if revision < series.revision else "a newer"
-        return f"{age} series (revision {revision}; this is {series.revision})"
-    ours = {step.patch.name: step.digest for step in install.plan.steps}
-    return "" if theirs == ours else f"an older or edited copy of series {revision}"
+_REBUILD = "Run `tfpatch wheel --install`"
 
 
-def _describe(series: Series, install: installed.Install) -> tuple[dict[str, Any], list[str]]:
-    todo, notes = install.plan, []
-    stock, applied = todo.peel(install.files)
+def _origin(series: Series, install: Install) -> str:
+    """A sentence on where the installed files come from, unless that is this series."""
+    release, note = install.plan, record.decode_note(install.note)
+    in_place = "Call tfpatch.activate() or use `tfpatch run`"
+    if fork := record.fork_of(install.note):
+        changed = len(record.official_files(install.note))
+        return f"{release} is built from a fork ({fork}), which changes {changed} of its files."
+    if install.note is None:
+        if install.foreign_build:
+            return f"{install} is {install.foreign_build}. {in_place}, which leave it in place."
+        if install.installer == "uv":
+            return f"{release} is as uv installed it, and `uv run` keeps it so. {in_place}."
+        return (
+            f"{release} is the official build. If it was patched before, an upgrade or a reinstall "
+            f"dropped the fixes. {_REBUILD}, or call tfpatch.activate()."
+        )
+    if not note:
+        other = f"a series that its unreadable {record.NOTE} does not identify"
+    elif note["revision"] != series.revision:
+        age = "an older" if note["revision"] < series.revision else "a newer"
+        other = f"{age} series (revision {note['revision']}; this is {series.revision})"
+    elif record.digests(install.note) != release.digests:
+        other = f"an older or edited copy of series {series.revision}"
+    else:
+        return ""
+    return f"{release} comes from {other}. {in_place if install.foreign_build else _REBUILD}."
+
+
+def _describe(series: Series, install: Install) -> tuple[dict[str, Any], list[str]]:
+    release, notes = install.plan, []
+    files = overlay.visible(install)
+    overlaid = not files.items() <= {**release.support, **install.files}.items()
+    missing = release.missing_from(files)
+    patches = [patch for patch in series.patches if patch.package == release.package.name]
     states = {
-        patch.name: todo.skipped.get(patch.name, APPLIED if patch.name in applied else MISSING)
-        for patch in series.patches
-        if patch.package == todo.package.name
+        p.name: release.skipped.get(p.name, MISSING if p.name in missing else APPLIED)
+        for p in patches
     }
-    reasons = {p.name: p.limit for p in series.patches if states.get(p.name) == plan.NOT_APPLICABLE}
-    edited = record.disagreeing(install.record, install.files) if install.record else []
-    if todo.untested:
-        notes.append(f"{todo.untested}.")
+    # conda and distributions edit files after their RECORD is written.
+    checked = install.record and not (install.foreign_build and install.note is None)
+    edited = record.disagreeing(install.record, install.files) if checked else []
+    if release.untested:
+        notes.append(f"{release.untested}.")
     if edited:
         notes.append(
-            f"{todo}: edited by hand, or overwritten by another distribution, since it was "
+            f"{release}: edited by hand, or overwritten by another distribution, since it was "
             f"installed: {', '.join(edited)}. Reinstall it with pip's --force-reinstall."
         )
-    if install.note is not None:
-        if other := _from_another_series(series, install):
-            notes.append(f"{todo} comes from {other}. Run `tfpatch wheel` and install the result.")
-    elif MISSING in states.values():
-        notes.append(
-            f"{todo} is the official build. If it was patched before, an upgrade or a reinstall "
-            "dropped the fixes. Run `tfpatch wheel` and install the result."
-        )
+    if overlaid:
+        notes.append(f"{install} is shown as `tfpatch run` or tfpatch.activate() serves it.")
+    elif missing or install.note is not None:
+        notes += filter(None, [_origin(series, install)])
+    if missing and install.note is None:
         try:
-            todo.apply(stock)
+            install.stock()
         except Error as error:
             notes.append(f"The series cannot patch these files: {error}.")
     package = {
-        "distribution": todo.distribution,
+        "distribution": release.distribution,
         "version": install.version,
         "location": str(install.root),
         "patches": states,
-        "reasons": reasons,
+        "reasons": {p.name: p.limit for p in patches if states[p.name] == plan.NOT_APPLICABLE},
         "edited": edited,
     }
     return package, notes
 
 
 def report(series: Series) -> dict[str, Any]:
-    packages, notes, tensorflows = [], [], []
-    patched: list[str] = []
-    stock: list[str] = []
-    for name in installed.versions(series):
-        try:
-            install = installed.inspect(series, name)
-        except Error as error:
-            notes.append(f"{error}.")
-            continue
-        if install is None:
-            continue
+    installs, refusals = installed.survey(series)
+    beyond = [str(refusal) for refusal in refusals] or installed.strangers(series, installs)
+    packages, notes = [], [f"{sentence}." for sentence in beyond]
+    for install in installs:
         package, remarks = _describe(series, install)
         packages.append(package)
         notes += remarks
-        (stock if install.note is None else patched).append(name)
-        if install.plan.package.name == "tensorflow":
-            tensorflows.append(f"{name} {install.version}")
+    tensorflows = [str(i) for i in installs if i.plan.package.name == "tensorflow"]
     if len(tensorflows) > 1:
         notes.append(
             f"Two TensorFlow distributions are installed: {' and '.join(tensorflows)}. They share "
             "one folder, so the later overwrote the other, and on Windows TensorFlow refuses to "
             "import if their versions differ. Uninstall both, then install one."
         )
-    if patched and stock:
+    lacking = [p["distribution"] for p in packages if MISSING in p["patches"].values()]
+    patched = [i.plan.distribution for i in installs if i.note is not None]
+    if patched and (stock := [name for name in lacking if name not in patched]):
         notes.append(
             f"{' and '.join(patched)}: patched, but {' and '.join(stock)}: not. The initializers "
-            "of tf.keras are Keras's and loss scaling is TensorFlow's, so each needs its own wheel."
+            "of tf.keras are Keras's and loss scaling is TensorFlow's, so each needs its patches."
         )
     if not packages and not notes:
         notes.append("Neither TensorFlow nor Keras is installed here.")
-    return {"revision": series.revision, "packages": packages, "notes": notes}
+    complete = bool(packages) and not lacking and not beyond
+    return {"revision": series.revision, "complete": complete, "packages": packages, "notes": notes}
 
 
 def render(result: dict[str, Any]) -> str:
@@ -109,3 +123,12 @@ def render(result: dict[str, Any]) -> str:
     if result["notes"]:
         blocks.append("\n".join(f"* {note}" for note in result["notes"]))
     return "\n\n".join(blocks)
+
+
+class _CallableModule(types.ModuleType):
+    def __call__(self, series: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+        """Says which patches this process would import, as `tfpatch status --json` does."""
+        return report(load(Path(series or DEFAULT_ROOT)))
+
+
+sys.modules[__name__].__class__ = _CallableModule  # For `tfpatch.status()`.

@@ -3,12 +3,17 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import (
+    InvalidWheelFilename,
+    canonicalize_name,
+    canonicalize_version,
+    parse_wheel_filename,
+)
 from packaging.version import InvalidVersion, Version
 
 from tfpatch import Error, plan, record
@@ -30,6 +35,17 @@ class Official(NamedTuple):
 class Built(NamedTuple):
     path: Path
     plan: plan.Plan
+
+
+class Change(NamedTuple):
+    """What goes into a wheel."""
+
+    files: record.Changed
+    fork: str = ""  # Letters and digits that identify a fork's content; empty for the series.
+
+
+def by_series(wheel: Official) -> Change:
+    return Change(wheel.plan.apply(wheel.files))
 
 
 _VERSION_FIELD = re.compile(rb"^Version: *(\S+)", re.MULTILINE | re.IGNORECASE)
@@ -59,7 +75,9 @@ def _inspect(series: Series, path: Path, archive: Archive) -> Official:
         name, version, _, _ = parse_wheel_filename(path.name)
     except (InvalidWheelFilename, InvalidVersion):
         raise Error("its name is not that of a wheel; restore the official file name") from None
-    todo = plan.make(series, name, version)
+    provided = [f for top, f in series.tops.items() if f"{top}/__init__.py" in archive.members]
+    family = provided[0] if provided and name not in series.distributions else name
+    release = plan.make(series, name, version, family)
     folders = [
         m for m in archive.members if m.endswith(".dist-info/METADATA") and m.count("/") == 1
     ]
@@ -70,20 +88,20 @@ def _inspect(series: Series, path: Path, archive: Archive) -> Official:
         raise Error("it is already patched; start from the official wheel")
     metadata = archive.read(folders[0])
     stated = _VERSION_FIELD.search(metadata)
-    in_name = "-".join(path.name.split("-")[:2])
-    same = stem.lower() == in_name.lower() and stated and stem.encode().endswith(b"-" + stated[1])
-    if not same:
+    in_folder = canonicalize_name(stem.partition("-")[0]), stem.partition("-")[2]
+    spellings = [str(version), in_folder[1], stated[1].decode("latin-1") if stated else ""]
+    if in_folder[0] != name or len({canonicalize_version(s) for s in spellings}) > 1:
         raise Error(f"its file name, its METADATA and its {stem}.dist-info do not agree")
 
-    present = [m for m in todo.targets + todo.modules if m in archive.members]
-    if todo.targets and not present:
+    present = [m for m in release.targets + release.modules if m in archive.members]
+    if release.targets and not present:
         raise _no_code(path, metadata)
     files = {member: archive.read(member) for member in present}
     listing = archive.read(f"{stem}.dist-info/RECORD")
     if changed := record.disagreeing(listing, files):
         raise Error(f"{changed[0]} disagrees with the wheel's RECORD; download the wheel again")
-    todo.warn_if_untested()
-    return Official(archive, todo, stem, files, metadata, listing)
+    release.warn_if_untested()
+    return Official(archive, release, stem, files, metadata, listing)
 
 
 @contextmanager
@@ -96,37 +114,70 @@ def official(series: Series, path: Path) -> Iterator[Official]:
         raise Error(f"{path}: {error}") from None
 
 
-def _repack(series: Series, source: Path, scratch: Path) -> tuple[str, plan.Plan]:
+def _repack(
+    series: Series, source: Path, scratch: Path, change: Callable[[Official], Change]
+) -> tuple[str, plan.Plan]:
     """Writes the patched wheel to `scratch`, and returns the name it is to have."""
     with official(series, source) as wheel:
+        files, fork = change(wheel)
         old = wheel.stem.split("-")[1]
-        new = f"{old}{'.' if Version(old).local else '+'}tfpatch.{series.revision}"
+        label = f"fork.{fork}" if fork else series.revision
+        new = f"{old}{'.' if Version(old).local else '+'}tfpatch.{label}"
         folders = (f"{wheel.stem}.dist-info/", f"{wheel.stem}.data/")
 
         def rename(name: str) -> str:
             return name.replace(f"-{old}", f"-{new}", 1) if name.startswith(folders) else name
 
-        info = folders[0]
-        contents = dict(sorted(wheel.plan.apply(wheel.files).items()))
+        info, archive = folders[0], wheel.archive
+        contents = {path: files[path] for path in sorted(files)}
+        before = {p: archive.read(p) if p in archive.members else None for p in contents}
         contents[info + "METADATA"] = _VERSION_FIELD.sub(
             b"Version: " + new.encode(), wheel.metadata, count=1
         )
-        contents[info + record.NOTE] = record.encode_note(wheel.plan, series.revision)
+        contents[info + record.NOTE] = record.encode_note(wheel.plan, series.revision, before, fork)
         contents[info + "RECORD"] = record.updated(wheel.record, rename, contents)
-        wheel.archive.save_as(scratch, rename, contents)
-        return source.name.replace(f"-{old}-", f"-{new}-", 1), wheel.plan
+        archive.save_as(scratch, rename, contents)
+        name, _, tags = source.name.split("-", 2)
+        return f"{name}-{new}-{tags}", wheel.plan
 
 
-def build(series: Series, sources: Sequence[Path], out: Path) -> list[Built]:
+def _publish(parts: dict[Path, Path]) -> None:
+    """Renames each part to its target, or leaves every target as it was."""
+    touched = []
+    try:
+        for target, part in parts.items():
+            if target.is_dir():
+                raise Error(f"cannot write to {target}: it is a folder")
+            touched.append((target, part))
+            with suppress(FileNotFoundError):
+                os.replace(target, part.with_suffix(".old"))
+            os.replace(part, target)
+    except BaseException:
+        for target, part in touched:
+            if part.with_suffix(".old").exists():
+                os.replace(part.with_suffix(".old"), target)
+            elif not part.exists():
+                target.unlink()
+        raise
+
+
+def build(
+    series: Series,
+    sources: Sequence[Path],
+    out: Path,
+    change: Callable[[Official], Change] = by_series,
+) -> list[Built]:
     """Patches every wheel of `sources` into `out`, or none of them."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         # Unfinished files do not end in .whl, so a killed build leaves none that does.
         with tempfile.TemporaryDirectory(prefix=".tfpatch-", dir=out) as scratch:
-            parts = [Path(scratch, f"{index}.part") for index in range(len(sources))]
-            done = [_repack(series, *pair) for pair in zip(sources, parts, strict=True)]
-            for part, (name, _) in zip(parts, done, strict=True):
-                os.replace(part, out / name)
+            parts, built = {}, {}
+            for index, source in enumerate(sources):
+                part = Path(scratch, f"{index}.part")
+                name, release = _repack(series, source, part, change)
+                parts[out / name], built[name] = part, Built(out / name, release)
+            _publish(parts)
     except OSError as error:
         raise Error(f"cannot write to {out}: {error.strerror}") from None
-    return list({name: Built(out / name, todo) for name, todo in done}.values())
+    return list(built.values())

@@ -112,7 +112,7 @@ def test_newer_release_is_patched_with_a_warning(tfpatch, here):
 @pytest.mark.parametrize(
     "options, message",
     [
-        ({"name": "numpy"}, "numpy is not a package that tfpatch patches"),
+        ({"name": "numpy", "files": {"numpy/__init__.py": b""}}, "numpy is not a package that"),
         ({"version": "2.11.1"}, "tensorflow 2.11.1 is too old"),
         (
             {"tamper": {"toy/core.py": CORE + b"#\n"}},

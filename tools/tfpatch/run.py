@@ -1,0 +1,62 @@
+"""`tfpatch run`: a command on the patched code, or on another choice of code."""
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfpatch import Error, installed, overlay, warn
+from tfpatch.series import Series, dependants
+
+
+def environment(
+    series: Series,
+    without: Sequence[str] = (),
+    stock: bool = False,
+    edit: Path | None = None,
+    checkout: Path | None = None,
+    since: str | None = None,
+) -> dict[str, str]:
+    """The command's environment. The arguments are the flags of `run`; `checkout` is --fork."""
+    series.require(list(without))
+    installs = installed.find(series)
+    wanted: overlay.Wanted
+    if checkout:
+        from tfpatch import fork
+
+        choice, wanted = "--fork", fork.wanted(series, checkout, since)
+    elif edit:
+        from tfpatch import workspace
+
+        choice, wanted = "--edit", [(i, workspace.files_for(edit, i)) for i in installs]
+    elif stock:
+        choice, wanted = "--stock", [(i, i.stock()) for i in installs]
+    else:
+        choice = "--without" if without else ""
+        wanted = [(i, i.plan.apply(i.stock(), without)) for i in installs]
+        patches = [step.patch for install in installs for step in install.plan.steps]
+        if others := dependants(patches, without):
+            warn(f"also leaving out what needs {' or '.join(without)}: {', '.join(others)}")
+    if not checkout:
+        wanted = [(install, {**install.plan.support, **files}) for install, files in wanted]
+    for install in installs:
+        install.plan.warn_if_untested()
+    return overlay.variables(overlay.make(wanted, choice, checkout))
+
+
+def execute(command: Sequence[str], env: dict[str, str], become: bool) -> int:
+    """Runs `command`. With `become`, it takes this process's place where the system allows."""
+    program = shutil.which(command[0], path=env["PATH"])
+    if program is None:
+        raise Error(f"cannot run {command[0]}: there is no such program")
+    if become and os.name == "posix":
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execve(program, [program, *command[1:]], env)
+    with subprocess.Popen([program, *command[1:]], env=env) as child:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends Ctrl-C to both.
+        signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+        status = child.wait()
+    return 128 - status if status < 0 else status
