@@ -95,6 +95,7 @@ Be blue
 
 CORE = b'def answer():\n    return 41\n# Next.\ndef greeting():\n    return "hi"\n# End.\n'
 TOY = {"toy/__init__.py": b"", "toy/core.py": CORE, "toy/lib.so": bytes(range(256)) * 64}
+SHOW = "from toy import core; print(core.answer(), core.greeting())"
 PAINT = {"paint/__init__.py": b"", "paint/pot.py": b'COLOUR = "red"\n# End.\n'}
 
 
@@ -202,9 +203,18 @@ class Environment:
         command = [self.python, "-m", "pip", "install", "--quiet", "--no-compile", *wheels]
         subprocess.run(command, check=True)
 
+    def unpack(self, wheel, installer="pip"):
+        """Installs as a tool of that name would, and much sooner."""
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(self.site)
+        stem = "-".join(wheel.name.split("-")[:2])
+        (self.site / f"{stem}.dist-info/INSTALLER").write_text(f"{installer}\n")
+
+    def command(self, *args):
+        return [self.python, "-m", "tfpatch", "--series", self.root, *args]
+
     def tfpatch(self, *args, status=0):
-        command = [self.python, "-m", "tfpatch", "--series", self.root, *args]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(self.command(*args), capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr or args[0] == "run"
         return done.stdout + done.stderr
@@ -213,3 +223,16 @@ class Environment:
 @pytest.fixture
 def env(here, root):
     return Environment(here / "env", root)
+
+
+@pytest.fixture
+def stock(env, here):
+    env.unpack(make_wheel(here / "index"))
+    env.unpack(make_wheel(here / "index", "keras", "3.16.0", PAINT))
+    return env
+
+
+@pytest.fixture
+def patched(stock, here):
+    stock.tfpatch("wheel", *here.glob("index/*"), "--install")
+    return stock

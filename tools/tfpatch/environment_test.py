@@ -1,26 +1,10 @@
-"""Tests `status`, `run` and the argument-less `wheel` on real installs of small wheels."""
+"""Tests `status`, and which packages are found, on real installs of small wheels."""
 
 import json
-import sys
 
 import pytest
 
-from tfpatch.conftest import CORE, PAINT, SERIES, make_wheel, write
-
-SHOW = "from toy import core; print(core.answer(), core.greeting())"
-
-
-@pytest.fixture
-def stock(env, here):
-    env.install(make_wheel(here / "index"), make_wheel(here / "index", "keras", "3.16.0", PAINT))
-    return env
-
-
-@pytest.fixture
-def patched(stock, here):
-    stock.tfpatch("wheel")
-    stock.install(*here.glob("dist/*.whl"))
-    return stock
+from tfpatch.conftest import CORE, SERIES, SHOW, TOY, make_wheel, write
 
 
 def status(env):
@@ -91,47 +75,45 @@ def test_status_of_files_edited_by_hand(patched):
     assert "edited by hand" in notes and "toy/core.py" in notes
 
 
-@pytest.mark.parametrize("installed", ["stock", "patched"])
-def test_run_gives_the_same_code_whatever_is_installed(request, installed):
-    env = request.getfixturevalue(installed)
-    before = {path: path.read_bytes() for path in env.site.glob("toy/*.py")}
-    assert env.tfpatch("run", "--", "python", "-c", SHOW) == "42 hello\n"
-    assert env.tfpatch("run", "--without", "answer", "--", "python", "-c", SHOW) == "41 hello\n"
-    assert env.tfpatch("run", "--stock", "--", "python", "-c", SHOW) == "41 hi\n"
-    hidden = env.tfpatch("run", "--stock", "--", "python", "-c", "import toy.helper", status=1)
-    assert "ModuleNotFoundError" in hidden
-    assert {path: path.read_bytes() for path in env.site.glob("toy/*.py")} == before
-
-
-def test_run_reaches_subprocesses_and_can_be_nested(stock, root):
-    spawn = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {SHOW!r}])"
-    assert stock.tfpatch("run", "--", "python", "-c", spawn) == "42 hello\n"
-    inner = ["python", "-m", "tfpatch", "--series", root, "run", "--stock", "--"]
-    assert stock.tfpatch("run", "--", *inner, "python", "-c", SHOW) == "41 hi\n"
-
-
-def test_run_keeps_a_sitecustomize_and_the_exit_status(stock):
-    write(stock.site, {"sitecustomize.py": "import sys; sys.customized = 7"})
-    stock.tfpatch("run", "--", "python", "-c", "import sys; sys.exit(sys.customized)", status=7)
-
-
-def test_run_warns_of_a_package_from_elsewhere(stock, here):
-    write(here, {"toy/__init__.py": "", "toy/core.py": CORE})
-    printed = stock.tfpatch("run", "--", sys.executable, "-c", SHOW)
-    assert "41 hi" in printed and "another environment" in printed
-
-
-def test_run_with_bad_arguments(stock):
-    assert "name a command" in stock.tfpatch("run", status=2)
-    assert "no such program" in stock.tfpatch("run", "--", "absent", status=2)
-    assert "no patch is named 'x'" in stock.tfpatch("run", "--without=x", "--", "python", status=2)
-
-
-def test_run_on_the_files_being_edited(stock, here):
-    stock.tfpatch("edit")
-    write(here, {"edit/toy/helper.py": "ANSWER = 7\n"})
-    assert stock.tfpatch("run", "--edit", "edit", "--", "python", "-c", SHOW) == "7 hello\n"
-
-
 def test_check_without_a_working_tensorflow(stock):
     assert "No module named 'tensorflow'" in stock.tfpatch("check", status=2)
+
+
+def test_require_is_the_only_gate(env, here):
+    env.tfpatch("status", "--require", status=1)
+    env.unpack(make_wheel(here))
+    env.tfpatch("status")
+    env.tfpatch("status", "--require", status=1)
+    gate = env.command("status", "--require")
+    assert "missing" not in env.tfpatch("run", "--", *gate)
+    env.tfpatch("run", "--without", "greeting", "--", *gate, status=1)
+
+
+def test_require_judges_the_code_that_would_be_imported(patched, here):
+    patched.tfpatch("status", "--require")
+    patched.tfpatch("run", "--stock", "--", *patched.command("status", "--require"), status=1)
+    write(here, {"toy/__init__.py": ""})
+    assert f"toy is imported from {here}" in patched.tfpatch("status", "--require", status=1)
+
+
+@pytest.mark.parametrize(
+    "name, version", [("tensorflow_rocm", "2.20.0"), ("acme_ml", "2.23.0.dev20261201")]
+)
+def test_distributions_are_found_by_the_package_that_they_provide(env, here, name, version):
+    env.unpack(make_wheel(here / "index", name, version))
+    assert f"{name.replace('_', '-')} {version}" in env.tfpatch("status", "--require", status=1)
+    assert "42" in env.tfpatch("run", "--", "python", "-c", SHOW)
+    env.tfpatch("wheel", "--install")
+    env.tfpatch("status", "--require")
+
+
+def test_such_a_distribution_that_does_not_fit(env, here):
+    env.unpack(make_wheel(here, "acme_ml", files=TOY | {"toy/core.py": b"pass\n"}))
+    assert "patch answer does not fit" in env.tfpatch("status", "--require", status=1)
+
+
+def test_a_wheel_undoes_itself_for_a_series_that_has_dropped_a_patch(patched, root):
+    answer = SERIES[SERIES.index("[[patch]]") : SERIES.index('[[patch]]\nname = "greeting"')]
+    write(root, {"series.toml": SERIES.replace(answer, "")})
+    assert patched.tfpatch("run", "--", "python", "-c", SHOW) == "41 hello\n"
+    patched.tfpatch("run", "--", "python", "-c", "import toy.helper", status=1)

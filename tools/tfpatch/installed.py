@@ -71,7 +71,9 @@ def _distributions(series: Series) -> dict[str, tuple[metadata.Distribution, str
     """By name, each with the distribution of the series that it is patched as."""
     found = {}
     for name in series.distributions:
-        if distribution := next(iter(metadata.distributions(name=name)), None):
+        # An uninstall can leave a folder without metadata behind.
+        whole = (d for d in metadata.distributions(name=name) if d.metadata.get("Version"))
+        if distribution := next(whole, None):
             found[name] = distribution, name
     for top, family in series.tops.items():
         root = _imported_from(top)

@@ -241,3 +241,19 @@ def test_needs_no_other_program(tfpatch, here, monkeypatch):
     monkeypatch.setenv("PATH", "")
     make_wheel(here / "index")
     assert "answer, greeting" in tfpatch("wheel", "tensorflow")
+
+
+@pytest.mark.parametrize("earlier", [None, b"an earlier build"])
+def test_last_rename_that_fails(tfpatch, here, earlier):
+    first = here / "dist/tensorflow-2.20.0+tfpatch.3-py3-none-any.whl"
+    (here / "dist/keras-3.16.0+tfpatch.3-py3-none-any.whl").mkdir(parents=True)
+    if earlier:
+        first.write_bytes(earlier)
+    sources = make_wheel(here), make_wheel(here, "keras", "3.16.0", PAINT)
+    assert "is a folder" in tfpatch("wheel", *sources, status=2)
+    assert (first.read_bytes() if first.exists() else None) == earlier
+
+
+def test_a_crash_is_not_taken_for_a_finding(tfpatch, monkeypatch):
+    monkeypatch.setattr(series, "load", lambda _: 1 / 0)  # No input is known to do this.
+    assert "ZeroDivisionError" in tfpatch("status", status=2)

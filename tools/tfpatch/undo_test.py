@@ -1,0 +1,62 @@
+"""Tests the tool beside wheels that revision 1 built. `nox -s upgrade` does so at full size."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tfpatch import installed, series
+from tfpatch.conftest import TOOLS, Environment, make_wheel
+
+REVISION_1 = "a437d3b"
+
+
+@pytest.fixture
+def released(here):
+    command = ["git", "-C", TOOLS.parent, "archive", "--output", here / "old.tar", REVISION_1]
+    if subprocess.run(command).returncode:
+        pytest.skip("needs the project's history")
+    shutil.unpack_archive("old.tar", "old")
+    return here / "old"
+
+
+def test_the_released_series_loads(released):
+    names = [patch.name for patch in series.load(released).patches]
+    assert len(names) == 16
+    series.load().require(names)
+
+
+def test_commands_beside_released_wheels(released, here):
+    current = series.load()
+    if not installed.versions(current):
+        pytest.skip("needs TensorFlow")
+    # The real files that either revision touches, in wheels that hold nothing else.
+    files = {}
+    before = installed.find(series.load(released))
+    for old, new in zip(before, installed.find(current), strict=True):
+        own = old.stock() | new.stock() | {f"{new.plan.top}/__init__.py": b""}
+        name = new.plan.distribution.replace("-", "_")
+        make_wheel(here / "index", name, str(new.plan.version), own)
+        files[new.plan.top] = new.stock(), new.plan.apply(new.stock())
+    build = [sys.executable, "-m", "tfpatch", "wheel", "--out", "first", *here.glob("index/*")]
+    subprocess.run(build, env=dict(os.environ, PYTHONPATH=str(released / "tools")), check=True)
+    env = Environment(here / "env", current.root)
+    for wheel in here.glob("first/*+tfpatch.1-*"):
+        env.unpack(wheel)
+
+    report = env.tfpatch("status", "--require", status=1)
+    assert "an older series (revision 1" in report and "einstall" not in report
+    show = (
+        "import json; from tfpatch import installed, overlay, series\n"
+        "print(json.dumps({path: data.decode() for i in installed.find(series.load())"
+        " for path, data in overlay.visible(i).items() if 'test_' not in path}))"
+    )
+    for flags, side in [(["--stock"], 0), ([], 1)]:
+        served = json.loads(env.tfpatch("run", *flags, "--", "python", "-c", show))
+        wanted = {p: d.decode() for both in files.values() for p, d in both[side].items()}
+        assert served == {path: text for path, text in wanted.items() if "test_" not in path}
+    env.tfpatch("wheel", "--install")
+    env.tfpatch("status", "--require")
