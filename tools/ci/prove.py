@@ -1,30 +1,27 @@
-"""Shows that each patch has a test that fails when that patch alone is left out.
+"""Shows that each test file of each patch fails when that patch is left out.
 
 Arguments name patches; by default it takes all that apply to what is installed.
 """
 
 import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tfpatch import installed, series
+import outcomes
 
-TESTS_FAILED = 1  # pytest's status; one that cannot import or collect a test gives another.
+from tfpatch import installed, series
 
 
 def prove(patch: series.Patch) -> bool:
-    """Every test file of the patch has to notice."""
-    for test in patch.tests:
-        command = [sys.executable, "-m", "tfpatch", "run", "--without", patch.name, "--"]
-        command += ["pytest", "-q", "--exitfirst", "--tb=no", "-rf", test]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        failed = [line for line in done.stdout.splitlines() if line.startswith("FAILED")]
-        if done.returncode != TESTS_FAILED or not failed:
-            print(f"NOT PROVED: {test} without {patch.name}\n{done.stdout}{done.stderr}")
-            return False
-        print(f"without {patch.name}: {failed[0].rpartition('/')[2]}", flush=True)
-    return True
+    tool = [sys.executable, "-m", "tfpatch", "run", "--without", patch.name, "--"]
+    result = outcomes.run([*tool, "pytest", *patch.tests], until_failure=True)
+    for test, why in outcomes.failures(result).items():
+        line = f"without {patch.name}: {test.rpartition('/')[2]}: {' '.join(why.split())[:100]}"
+        print(line, flush=True)
+    unproved = outcomes.unproved(result, patch.tests)
+    for file in unproved:
+        print(f"NOT PROVED: {file} without {patch.name}", flush=True)
+    return not unproved
 
 
 def main(names: list[str]) -> int:

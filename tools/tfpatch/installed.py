@@ -150,9 +150,9 @@ def strangers(series: Series, installs: Sequence[Install]) -> list[str]:
     ]
 
 
-def tests(series: Series) -> list[str]:
+def tests(series: Series, installs: Sequence[Install] = ()) -> list[str]:
     """The in-tree tests of what is installed, those of patches now upstream included."""
-    plans = [install.plan for install in find(series)]
+    plans = [install.plan for install in installs or find(series)]
     names = {step.patch.name for release in plans for step in release.steps}
     names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
     own = [test for patch in series.patches if patch.name in names for test in patch.tests]

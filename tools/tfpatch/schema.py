@@ -45,6 +45,14 @@ class Bug(_Table):
     cured_by: list[str]
 
 
+class Release(_Table):
+    name: str
+    python: list[str]
+    wheels: list[str]
+    pins: list[str] = []
+    ci: bool = False
+
+
 class File(_Table):
     revision: int
     package: list[Package]
@@ -52,6 +60,7 @@ class File(_Table):
     other_tests: list[str] = []
     slow_tests: list[str] = []
     bug: list[Bug] = []
+    release: list[Release] = []
 
 
 def decode(text: str) -> File:

@@ -91,6 +91,7 @@ class Series:
     other_tests: list[str]
     slow_tests: list[str] = field(default_factory=list)
     bugs: list[schema.Bug] = field(default_factory=list)
+    releases: list[schema.Release] = field(default_factory=list)
 
     @property
     def distributions(self) -> list[str]:
@@ -224,6 +225,7 @@ def load(root: Path = DEFAULT_ROOT) -> Series:
             _files(root, file.other_tests),
             _files(root, file.slow_tests),
             file.bug,
+            file.release,
         )
         _check_names(series)
         return series

@@ -1,0 +1,63 @@
+"""Tests the patched wheels in another environment, whose Python may be too old for the tool.
+
+The in-tree tests have to pass there, and each patch's have to fail on the stock code.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import outcomes
+
+from tfpatch import installed, overlay, series
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="the environment's interpreter")
+    parser.add_argument("--fast", action="store_true", help="leave the slow tests out")
+    parser.add_argument("--row", type=Path, help="where to write the counts, as table cells")
+    parser.add_argument("prefixes", nargs="*", help="take only the tests whose paths start so")
+    args = parser.parse_intermixed_args()
+    loaded = series.load()
+    code = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    site = subprocess.check_output([args.python, "-c", code], text=True).strip()
+    sys.path[:] = [site, *(entry for entry in sys.path if not entry.endswith("site-packages"))]
+    installs = installed.survey(loaded)[0]
+    if not installs or any(i.plan.missing_from(i.files) for i in installs):
+        sys.exit(f"The wheels in {site} lack patches.")
+
+    files = installed.tests(loaded, installs)
+    files = [file for file in files if file.startswith((*args.prefixes,) or "")]
+    quick = [file for file in files if file not in loaded.slow_tests]
+
+    def run(code: list[dict[str, bytes]], *options: str, stock: bool = False) -> dict[str, str]:
+        wanted = [(i, i.plan.support | own) for i, own in zip(installs, code, strict=True)]
+        env = dict(os.environ, PYTHONPATH=str(overlay.make(wanted)), TFPATCH_FILES_CHOSEN="1")
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # Each worker imports TensorFlow anew.
+        return outcomes.run([args.python, "-m", "pytest", *options], env, until_failure=stock)
+
+    selection = ["-m", "not slow", *quick] if args.fast else files
+    patched = run([i.files for i in installs], *selection)
+    own = {test for i in installs for step in i.plan.steps for test in step.patch.tests}
+    proofs = [file for file in quick if file in own]
+    unproved = outcomes.unproved(run([i.stock() for i in installs], *proofs, stock=True), proofs)
+    for file in unproved:
+        print(f"NOT PROVED: {file} does not fail on stock code")
+
+    results = list(patched.values())
+    failed = len(outcomes.failures(patched))
+    counts = [results.count(outcomes.PASSED), results.count(outcomes.SKIPPED), failed]
+    if args.row:
+        releases = ", ".join(str(install.plan) for install in installs)
+        patches = sum(len(install.plan.steps) for install in installs)
+        proved = f"{len(proofs) - len(unproved)} of {len(proofs)}"
+        cells = [releases, patches, "fast" if args.fast else "all", *counts, proved]
+        args.row.write_text(" | ".join(map(str, cells)))
+    return 1 if failed or unproved else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
