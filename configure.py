@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).absolute().parent
 VENV = ROOT / ".venv"
@@ -27,10 +28,10 @@ class Failure(Exception):
     pass
 
 
-def run(*command: object, allowed: tuple[int, ...] = (0,)) -> None:
+def run(*command: object) -> None:
     words = [str(word) for word in command]
     status = subprocess.run(words, cwd=ROOT, check=False).returncode
-    if status not in allowed:
+    if status:
         raise Failure(f"`{' '.join(words)}` failed with status {status}; see its message above")
 
 
@@ -41,31 +42,46 @@ def ask(python: object, code: str) -> str:
         raise Failure(f"cannot run the interpreter {python}: {error}") from None
 
 
-def supported(package: str) -> list[tuple[int, ...]]:
-    """The oldest and newest release in series.toml. Python 3.10 has no TOML reader."""
+def releases() -> dict[str, dict[str, Any]]:
+    """The rows of `release` in series.toml, read as JSON: Python 3.10 has no TOML reader."""
     text = (ROOT / "series.toml").read_text(encoding="utf-8")
-    found = re.search(rf'name = "{package}".*?oldest = "(.+?)".*?newest = "(.+?)"', text, re.S)
-    if not found:
-        raise Failure(f"series.toml gives no oldest and newest release of {package}")
-    return [tuple(map(int, release.split("."))) for release in found.groups()]
+    lines = re.findall(r'^ *({ name = "[\d.]+", python = .*})', text, re.MULTILINE)
+    rows = [json.loads(re.sub(r"(\w+) = ", r'"\1": ', line)) for line in lines]
+    if not rows:
+        raise Failure("series.toml lists no release")
+    return {row["name"]: row for row in rows}
 
 
-def dotted(release: tuple[int, ...]) -> str:
-    return ".".join(map(str, release))
+def numbers(release: str) -> tuple[int, ...]:
+    return tuple(map(int, release.split(".")))
 
 
-def requirements(release: str | None) -> list[str]:
-    """TensorFlow's requirement first, then those of the Keras packages that go with it."""
-    oldest, newest = supported("tensorflow")
-    if release and not re.fullmatch(r"\d+\.\d+(\.\d+)?", release):
-        raise Failure(f"--tensorflow takes a release such as {dotted(newest)}, not {release!r}")
-    wanted = tuple(map(int, release.split("."))) if release else newest
-    if wanted < oldest:
-        raise Failure(f"TensorFlow {release} is too old: the oldest supported is {dotted(oldest)}")
-    result = [f"tensorflow=={dotted(wanted)}{'.*' if len(wanted) == 2 else ''}"]
-    if wanted >= (2, 16):  # Older releases pin their own Keras 2.
-        major, minor = supported("keras")[1]
-        result += [f"keras<{major}.{minor + 1}", f"tf-keras=={dotted(wanted[:2])}.*"]
+def requirements(release: str | None, python: str) -> list[str]:
+    """TensorFlow's requirement first, then those that go with it, if they suit `python`."""
+    rows = releases()
+    newest = max(rows, key=numbers)
+    release = release or newest
+    if not re.fullmatch(r"\d+\.\d+(\.\d+)?", release):
+        raise Failure(f"--tensorflow takes a release such as {newest}, not {release!r}")
+    minor = ".".join(release.split(".")[:2])
+    oldest = min((name for name in rows if "3.10" in rows[name]["python"]), key=numbers)
+    if numbers(minor) < numbers(oldest):
+        raise Failure(
+            f"TensorFlow {release} is too old for Python 3.10, which the tool needs; "
+            f"configure.py starts at {oldest}. docs/releases.md says how to patch older releases"
+        )
+    row = rows.get(minor, {})  # A release newer than the series is left to pip.
+    version = ask(python, "import sys; print(*sys.version_info[:2], sep='.')")
+    if version not in row.get("python", [version]):
+        raise Failure(
+            f"TensorFlow {release} has no wheel for Python {version}; "
+            f"pass --python python{row['python'][0]}"
+        )
+    result = [f"tensorflow=={release}{'.*' * (release == minor)}", *row.get("pins", [])]
+    if numbers(minor) >= (2, 16):  # Older releases pin their own Keras 2.
+        (keras,) = [wheel for wheel in rows[newest]["wheels"] if wheel.startswith("keras==")]
+        major, last = numbers(keras.removeprefix("keras==").removesuffix(".*"))
+        result += [f"keras<{major}.{last + 1}", f"tf-keras=={minor}.*"]
     return result
 
 
@@ -84,9 +100,10 @@ def set_up(python: str | None, release: str | None) -> None:
         raise Failure(f"{VENV} was not made by configure.py; move it away and run this again")
     before = json.loads(STAMP.read_text()) if STAMP.exists() else {}
     release = release or before.get("release")
-    packages = requirements(release)
+    python = interpreter(python or before.get("python") or sys.executable)
+    packages = requirements(release, python)
     wanted = {
-        "python": interpreter(python or before.get("python") or sys.executable),
+        "python": python,
         "release": release,
         "packages": packages,
         "root": str(ROOT),
@@ -154,7 +171,8 @@ def main() -> int:
             os.environ.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=OFFICIAL.as_uri(), PIP_QUIET="1")
             run(*tfpatch, "wheel")
             print(flush=True)
-            run(*tfpatch, "check", allowed=(0, 1))  # 1: the stock code in .venv is affected.
+            # Its status 1, for the stock code in .venv, has to differ from that of a crash.
+            run(PYTHON, "-c", "from tfpatch import cli; raise SystemExit(cli.main(['check']) > 1)")
         if args.test:
             run(*tfpatch, "run", "--", "pytest", "-n=auto", "--maxprocesses=4", "--dist=loadfile")
     except Failure as error:

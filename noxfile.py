@@ -1,32 +1,35 @@
 """The checks beyond `configure.py --test`. Run `.venv/bin/nox --list`."""
 
+import shutil
+import site
 import sys
-import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import nox
 
+from tfpatch import series
+from tfpatch.schema import Release
+
 ROOT = Path(__file__).absolute().parent
 RESULTS = ROOT / ".nox" / "results"
+RELEASES = series.load(ROOT).releases
+TFPATCH = (sys.executable, "-m", "tfpatch")
+REVISION_1 = "a437d3b"
 
 nox.options.default_venv_backend = "venv"
 nox.options.sessions = ["lint"]
 
-# Each TensorFlow minor release with a Keras that it takes, spread over Keras's range.
-RELEASES = {
-    "2.12": ["tensorflow-cpu==2.12.*", "keras==2.12.*"],
-    "2.13": ["tensorflow-cpu==2.13.*", "keras==2.13.*"],
-    "2.14": ["tensorflow-cpu==2.14.*", "keras==2.14.*"],
-    "2.15": ["tensorflow-cpu==2.15.*", "keras==2.15.*"],
-    "2.15-tf-keras": ["tensorflow==2.15.*", "keras==2.15.*", "tf-keras==2.15.*"],
-    "2.16": ["tensorflow==2.16.*", "keras==3.0.*", "tf-keras==2.16.*"],
-    "2.17": ["tensorflow==2.17.*", "keras==3.4.*", "tf-keras==2.17.*"],
-    "2.18": ["tensorflow==2.18.*", "keras==3.7.*", "tf-keras==2.18.*"],
-    "2.19": ["tensorflow==2.19.*", "keras==3.11.*", "tf-keras==2.19.*"],
-    "2.20": ["tensorflow==2.20.*", "keras==3.16.*", "tf-keras==2.20.*"],
-    "2.21": ["tensorflow==2.21.*", "keras==3.16.*", "tf-keras==2.21.*"],
-    "2.22": ["tensorflow==2.22.*", "keras==3.16.*", "tf-keras==2.22.*"],
-}
+
+def script(session: nox.Session, name: str, *args: str | Path) -> None:
+    session.run(sys.executable, f"tools/ci/{name}.py", *args, *session.posargs, external=True)
+
+
+def inherit_packages(session: nox.Session) -> None:
+    """Lets the session's environment see what is installed beside nox, behind its own."""
+    (own,) = Path(session.virtualenv.location).glob("lib/*/site-packages")
+    (own / "inherited.pth").write_text(
+        f"import site; site.addsitedir({site.getsitepackages()[0]!r})"
+    )
 
 
 @nox.session(python=False)
@@ -38,64 +41,100 @@ def lint(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def fit(session: nox.Session) -> None:
-    """Checks that the series applies and compiles wherever the touched code changes."""
-    session.run(sys.executable, "tools/ci/fit.py", *session.posargs)
+    """Checks that the series applies, compiles and can be undone on every minor release."""
+    script(session, "fit")
 
 
 @nox.session(python=False)
 def prove(session: nox.Session) -> None:
     """Checks that each patch has a test that fails without it, on what is installed."""
-    session.run(sys.executable, "tools/ci/prove.py", *session.posargs)
+    script(session, "prove")
+
+
+@nox.session(python=False)
+def variants(session: nox.Session) -> None:
+    """Runs the tests of each Keras 3 variant on a release that takes it."""
+    script(session, "variants")
 
 
 @nox.session
-@nox.parametrize("name", list(RELEASES), ids=list(RELEASES))
-def release(session: nox.Session, name: str) -> None:
-    """Builds and installs a release's wheels, and runs the in-tree tests with any arguments."""
-    scratch = Path(session.create_tmp()).absolute()
-    session.install("--quiet", "--upgrade", "pip")
-    session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", scratch, ".")
-    with session.chdir(scratch):
-        session.install("--quiet", *map(str, scratch.glob("tfpatch-*.whl")))
-        session.run("tfpatch", "wheel", *RELEASES[name])
-        wheels = sorted(scratch.glob("dist/*.whl"))
-        session.install("--no-compile", *map(str, wheels), "pytest", "pytest-xdist", "scipy")
-        session.run("pip", "check")
-        session.run("tfpatch", "status")
-    for wheel in wheels:
-        wheel.unlink()
+def harm(session: nox.Session) -> None:
+    """Fails if one of Keras's own tests passes on stock only. Arguments: paths under keras/src."""
+    inherit_packages(session)
+    session.install("--quiet", "keras==3.15.1", "jax", "pandas", "grain")
+    if not session.posargs:  # For the data adapters' tests.
+        session.install("--quiet", "torch==2.13.0")
+    session.run("python", "tools/ci/harm.py", *session.posargs)
 
+
+@nox.session
+def upgrade(session: nox.Session) -> None:
+    """Runs the tool beside real wheels of revision 1, and replaces them."""
+    inherit_packages(session)
+    scratch = Path(session.create_tmp()).absolute()
+    session.run("git", "archive", "--output", scratch / "old.tar", REVISION_1, external=True)
+    shutil.unpack_archive(scratch / "old.tar", scratch / "old")
+    official = sorted(Path(sys.prefix, "official-wheels").glob("*.whl"))
+    tool = ("python", "-m", "tfpatch")
+    with session.chdir(scratch):
+        old = {"PYTHONPATH": str(scratch / "old/tools")}
+        session.run(*tool, "wheel", *official, "--out", "first", env=old, silent=True)
+        session.install("--quiet", "--no-deps", *map(str, scratch.glob("first/*.whl")))
+        session.run(*tool, "status", "--require", success_codes=[1])
+        session.run(*tool, "run", "--stock", "--", *tool, "status", "--require", success_codes=[1],
+                    silent=True)  # fmt: skip
+        session.run(*tool, "run", "--", *tool, "status", "--require", silent=True)
+        session.run(*tool, "check", success_codes=[1])
+        session.run(
+            *tool, "wheel", "--install", env={"PIP_FIND_LINKS": official[0].parent.as_uri()}
+        )
+        session.run(*tool, "status", "--require", silent=True)
+    shutil.rmtree(scratch)
+
+
+@nox.session(venv_backend="micromamba|mamba|conda", venv_params=["-q", "-c", "conda-forge"])
+@nox.parametrize(
+    "python, row",
+    [nox.param(r.python[0], r, id=r.name, tags=["ci"] * r.ci) for r in RELEASES],
+)
+def release(session: nox.Session, row: Release) -> None:
+    """Builds a release's wheels, installs them with pip, and tests them. Takes --fast."""
+    dist = Path(session.create_tmp(), "dist")
+    options = ("--python-version", row.python[0], "--out", dist)
+    session.run(*TFPATCH, "wheel", *row.wheels, *options, external=True, silent=True)
+    wheels = map(str, sorted(dist.glob("*.whl")))
+    session.install("--quiet", "--no-compile", *wheels, *row.pins, "pytest", "scipy")
+    session.run("python", "-m", "pip", "check")
+    shutil.rmtree(dist)
     RESULTS.mkdir(parents=True, exist_ok=True)
-    report = RESULTS / f"{name}.xml"
-    # Each worker process imports TensorFlow anew, so it should find bytecode.
-    env: dict[str, str | None] = {"PYTHONDONTWRITEBYTECODE": None}
     # Keras 2.15 and tf-keras 2.15 cannot share a process (docs/releases.md), so each has a row.
-    trees = ["tf_keras"] if name.endswith("tf-keras") else ["tensorflow", "keras", "tf_keras"]
-    pytest = ["pytest", "-q", "-n=auto", "--maxprocesses=4", "--dist=loadfile"]
-    try:
-        session.run(*pytest, f"--junitxml={report}", *session.posargs, *trees, env=env)
-    finally:
-        if report.exists() and not session.posargs:  # The table is of full runs.
-            counts = next(ElementTree.parse(report).iter("testsuite")).attrib
-            failed, skipped = int(counts["failures"]) + int(counts["errors"]), counts["skipped"]
-            passed = int(counts["tests"]) - failed - int(skipped)
-            built = ", ".join(" ".join(w.name.split("+")[0].split("-")) for w in wheels)
-            report.with_suffix(".md").write_text(f"| {built} | {passed} | {skipped} | {failed} |")
+    trees = ["tf_keras"] if row.name.endswith("tf-keras") else []
+    script(session, "release", Path(session.bin, "python"), "--row", RESULTS / row.name, *trees)
 
 
 @nox.session(python=False)
 def table(session: nox.Session) -> None:
     """Prints the table of docs/releases.md from the last run of each release."""
-    print("| Patched wheels | Passed | Skipped | Failed |\n|---|---|---|---|")
-    for name in RELEASES:
-        row = RESULTS / f"{name}.md"
-        print(row.read_text() if row.exists() else f"| {name}: not run | | | |")
+    print("| Python | Wheels | Patches | Tests | Passed | Skipped | Failed | Files red on stock |")
+    print("|---" * 8 + "|")
+    for row in RELEASES:
+        result = RESULTS / row.name
+        cells = result.read_text() if result.exists() else f"{row.name} | | not run | | | |"
+        print(f"| {row.python[0]} | {cells} |")
 
 
-@nox.session(python=["3.10", "3.11", "3.12", "3.13"])
+@nox.session
+def nightly(session: nox.Session) -> None:
+    """Reports which patches fit the nightlies, and which bugs upstream has fixed."""
+    session.install("--quiet", "--pre", "--no-compile", "tf-nightly", "keras-nightly")
+    session.install("--quiet", "--editable", ".", "pytest", "scipy")
+    session.run("python", "tools/ci/nightly.py")
+
+
+@nox.session(python=sorted(RELEASES[-1].python))
 def tool(session: nox.Session) -> None:
     """Installs the tool from a git URL, without TensorFlow, and runs its tests."""
-    session.install("--quiet", f"git+{ROOT.as_uri()}", "pytest", "hypothesis", "installer")
+    session.install("--quiet", f"git+{ROOT.as_uri()}", "pytest", "hypothesis", "installer", "uv")
     scratch = Path(session.create_tmp()).absolute()
     with session.chdir(scratch):
         session.run("tfpatch", "wheel", "keras==3.10.0")

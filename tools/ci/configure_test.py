@@ -28,7 +28,9 @@ def refusal(tmp_path):
 
 
 def test_bad_choices(refusal, tmp_path):
-    assert "2.11 is too old" in refusal("--tensorflow=2.11")
+    assert "2.7 is too old" in refusal("--tensorflow=2.7")
+    if sys.version_info >= (3, 11):
+        assert "pass --python python3.10" in refusal("--tensorflow=2.10")
     assert "takes a release such as" in refusal("--tensorflow=latest")
     assert "cannot run the interpreter absent" in refusal("--python=absent")
     assert "cannot run the interpreter other" in refusal(PYTHON_BIN_PATH="other")

@@ -1,6 +1,6 @@
 """Checks that the series applies to official wheels, and that the result compiles.
 
-Arguments are requirements or wheels; by default it takes the releases below.
+Arguments are requirements or wheels; by default it takes every minor release of the series.
 """
 
 import ast
@@ -8,11 +8,17 @@ import sys
 
 from tfpatch import download, series, wheel
 
-# For TensorFlow's large wheels: the first after each change to the touched code, and the newest.
-TENSORFLOW = ["2.12", "2.13", "2.14", "2.15", "2.16", "2.18", "2.22"]
-KERAS = ["2.12", "2.13", "2.14", "2.15", *(f"3.{minor}" for minor in range(17))]
-TF_KERAS = [f"2.{minor}" for minor in range(15, 23)]
-RELEASES = {"tensorflow-cpu": TENSORFLOW, "keras": KERAS, "tf-keras": TF_KERAS}
+
+def everything(loaded: series.Series) -> list[tuple[str, str]]:
+    """Requirements, each with a Python that has its wheel."""
+    tensorflows = [(row.wheels[0], row.python[0]) for row in loaded.releases if "-" not in row.name]
+    others = [
+        (f"{package.distributions[0]}=={package.oldest.major}.{minor}.*", "3.12")
+        for package in loaded.packages
+        if package.name != "tensorflow"
+        for minor in range(package.oldest.minor, package.newest.minor + 1)
+    ]
+    return tensorflows + others
 
 
 def check(source: wheel.Official) -> None:
@@ -31,10 +37,10 @@ def check(source: wheel.Official) -> None:
 
 def main(arguments: list[str]) -> None:
     loaded = series.load()
-    everything = [f"{name}=={v}.*" for name, versions in RELEASES.items() for v in versions]
-    for argument in arguments or everything:
+    for argument, python in [(a, "") for a in arguments] or everything(loaded):
+        options = ["--quiet", *download.platform_options([], python)]
         with (
-            download.wheels(loaded, [argument], ["--quiet"]) as (path,),
+            download.wheels(loaded, [argument], options) as (path,),
             wheel.official(loaded, path) as source,
         ):
             check(source)

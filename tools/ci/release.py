@@ -1,4 +1,4 @@
-"""Tests the patched wheels in another environment, whose Python may be too old for the tool.
+"""Tests the patched wheels in a throwaway environment, whose Python may be too old for the tool.
 
 The in-tree tests have to pass there, and each patch's have to fail on the stock code.
 """
@@ -7,11 +7,27 @@ import argparse
 import os
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import outcomes
 
-from tfpatch import installed, overlay, series
+from tfpatch import installed, series
+
+
+@contextmanager
+def stock_code(installs: Sequence[installed.Install]) -> Iterator[None]:
+    """In place, since 2.0 and 2.1 import under other names than an overlay would serve."""
+    try:
+        for install in installs:
+            for path, data in install.stock().items():
+                (install.root / path).write_bytes(data)
+        yield
+    finally:
+        for install in installs:
+            for path, data in install.files.items():
+                (install.root / path).write_bytes(data)
 
 
 def main() -> int:
@@ -30,20 +46,18 @@ def main() -> int:
         sys.exit(f"The wheels in {site} lack patches.")
 
     files = installed.tests(loaded, installs)
-    files = [file for file in files if file.startswith((*args.prefixes,) or "")]
+    files = [file for file in files if file.startswith(tuple(args.prefixes) or "")]
     quick = [file for file in files if file not in loaded.slow_tests]
 
-    def run(code: list[dict[str, bytes]], *options: str, stock: bool = False) -> dict[str, str]:
-        wanted = [(i, i.plan.support | own) for i, own in zip(installs, code, strict=True)]
-        env = dict(os.environ, PYTHONPATH=str(overlay.make(wanted)), TFPATCH_FILES_CHOSEN="1")
-        env.pop("PYTHONDONTWRITEBYTECODE", None)  # Each worker imports TensorFlow anew.
-        return outcomes.run([args.python, "-m", "pytest", *options], env, until_failure=stock)
-
-    selection = ["-m", "not slow", *quick] if args.fast else files
-    patched = run([i.files for i in installs], *selection)
+    env = dict(os.environ, TFPATCH_FILES_CHOSEN="1")
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # Each worker imports TensorFlow anew.
+    pytest = [args.python, "-m", "pytest"]
+    patched = outcomes.run([*pytest, *(["-m", "not slow", *quick] if args.fast else files)], env)
     own = {test for i in installs for step in i.plan.steps for test in step.patch.tests}
     proofs = [file for file in quick if file in own]
-    unproved = outcomes.unproved(run([i.stock() for i in installs], *proofs, stock=True), proofs)
+    with stock_code(installs):
+        on_stock = outcomes.run([*pytest, "-m", "not slow", *proofs], env, until_failure=True)
+    unproved = outcomes.unproved(on_stock, proofs)
     for file in unproved:
         print(f"NOT PROVED: {file} does not fail on stock code")
 
