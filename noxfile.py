@@ -15,6 +15,7 @@ RESULTS = ROOT / ".nox" / "results"
 RELEASES = series.load(ROOT).releases
 TFPATCH = (sys.executable, "-m", "tfpatch")
 REVISION_1 = "a437d3b"
+CONDA, CONDA_FORGE = "micromamba|mamba|conda", ["--quiet", "--channel=conda-forge"]
 
 nox.options.default_venv_backend = "venv"
 nox.options.sessions = ["lint"]
@@ -92,7 +93,7 @@ def upgrade(session: nox.Session) -> None:
     shutil.rmtree(scratch)
 
 
-@nox.session(venv_backend="micromamba|mamba|conda", venv_params=["-q", "-c", "conda-forge"])
+@nox.session(venv_backend=CONDA, venv_params=CONDA_FORGE)
 @nox.parametrize(
     "python, row",
     [nox.param(r.python[0], r, id=r.name, tags=["ci"] * r.ci) for r in RELEASES],
@@ -108,7 +109,7 @@ def release(session: nox.Session, row: Release) -> None:
     shutil.rmtree(dist)
     RESULTS.mkdir(parents=True, exist_ok=True)
     # Keras 2.15 and tf-keras 2.15 cannot share a process (docs/releases.md), so each has a row.
-    trees = ["tf_keras"] if row.name.endswith("tf-keras") else []
+    trees = ["--only=tf_keras"] if row.name.endswith("tf-keras") else []
     script(session, "release", Path(session.bin, "python"), "--row", RESULTS / row.name, *trees)
 
 
@@ -131,7 +132,7 @@ def nightly(session: nox.Session) -> None:
     session.run("python", "tools/ci/nightly.py")
 
 
-@nox.session(python=sorted(RELEASES[-1].python))
+@nox.session(python=sorted(RELEASES[-1].python), venv_backend=CONDA, venv_params=CONDA_FORGE)
 def tool(session: nox.Session) -> None:
     """Installs the tool from a git URL, without TensorFlow, and runs its tests."""
     session.install("--quiet", f"git+{ROOT.as_uri()}", "pytest", "hypothesis", "installer", "uv")

@@ -35,8 +35,8 @@ def main() -> int:
     parser.add_argument("python", help="the environment's interpreter")
     parser.add_argument("--fast", action="store_true", help="leave the slow tests out")
     parser.add_argument("--row", type=Path, help="where to write the counts, as table cells")
-    parser.add_argument("prefixes", nargs="*", help="take only the tests whose paths start so")
-    args = parser.parse_intermixed_args()
+    parser.add_argument("--only", default="", help="take only the tests whose paths start so")
+    args, for_pytest = parser.parse_known_args()
     loaded = series.load()
     code = "import sysconfig; print(sysconfig.get_path('purelib'))"
     site = subprocess.check_output([args.python, "-c", code], text=True).strip()
@@ -46,13 +46,14 @@ def main() -> int:
         sys.exit(f"The wheels in {site} lack patches.")
 
     files = installed.tests(loaded, installs)
-    files = [file for file in files if file.startswith(tuple(args.prefixes) or "")]
+    files = [file for file in files if file.startswith(args.only)]
     quick = [file for file in files if file not in loaded.slow_tests]
 
     env = dict(os.environ, TFPATCH_FILES_CHOSEN="1")
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # Each worker imports TensorFlow anew.
     pytest = [args.python, "-m", "pytest"]
-    patched = outcomes.run([*pytest, *(["-m", "not slow", *quick] if args.fast else files)], env)
+    selection = ["-m", "not slow", *quick] if args.fast else files
+    patched = outcomes.run([*pytest, *selection, *for_pytest], env)
     own = {test for i in installs for step in i.plan.steps for test in step.patch.tests}
     proofs = [file for file in quick if file in own]
     with stock_code(installs):
@@ -64,7 +65,7 @@ def main() -> int:
     results = list(patched.values())
     failed = len(outcomes.failures(patched))
     counts = [results.count(outcomes.PASSED), results.count(outcomes.SKIPPED), failed]
-    if args.row:
+    if args.row and not for_pytest:
         releases = ", ".join(str(install.plan) for install in installs)
         patches = sum(len(install.plan.steps) for install in installs)
         proved = f"{len(proofs) - len(unproved)} of {len(proofs)}"

@@ -156,4 +156,7 @@ def tests(series: Series, installs: Sequence[Install] = ()) -> list[str]:
     names = {step.patch.name for release in plans for step in release.steps}
     names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
     own = [test for patch in series.patches if patch.name in names for test in patch.tests]
-    return sorted({*series.other_tests, *own})
+    # A test of several patches lies in the folder of the package that it is about.
+    absent = {p.name for p in series.packages} - {release.package.name for release in plans}
+    others = [test for test in series.other_tests if test.partition("/")[0] not in absent]
+    return sorted({*others, *own})

@@ -85,6 +85,72 @@ def _unknown_rank() -> str:
     return _number(tf.function(loss, signature, jit_compile=True, autograph=False)(LOSSES))
 
 
+def _compiled(inner: Any) -> Any:
+    class Net(tf.keras.Model):
+        def __init__(self) -> None:
+            super().__init__()
+            self.inner = inner
+
+        @tf.function(autograph=False)
+        def call(self, x: Any) -> Any:
+            return self.inner(x)
+
+    return Net()
+
+
+def _dropout_in_inference() -> str:
+    net, x = _compiled(tf.keras.layers.Dropout(0.5)), tf.ones([1, 64])
+    net(x, training=True)
+    return "off" if net(x, training=False).numpy().all() else "on"
+
+
+def _compiled_mask() -> str:
+    net = _compiled(tf.keras.layers.Embedding(3, 1, "ones", mask_zero=True))
+    return "kept" if getattr(net(tf.constant([[1, 0]])), "_keras_mask", None) is not None else "lost"
+
+
+def _kernel() -> Any:
+    dense = tf.keras.layers.Dense(1, kernel_initializer="ones")
+    dense.build((1, 1))
+    return dense.kernel
+
+
+def _variable_argument() -> str:
+    add = tf.function(lambda vs: [v.assign_add(tf.ones_like(v)) for v in vs], autograph=False)
+    kernel = _kernel()
+    add([kernel])
+    return _number(kernel.numpy().item())
+
+
+def _watch() -> str:
+    kernel = _kernel()
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(kernel)
+        tripled = kernel * 3.0
+    return _number(tape.gradient(tripled, kernel)[0, 0])
+
+
+def _orthogonal() -> str:
+    q = tf.cast(tf.keras.initializers.Orthogonal(seed=1)((6, 4), "bfloat16"), tf.float32)
+    return "orthogonal" if abs((tf.transpose(q) @ q - tf.eye(4)).numpy()).max() < 0.02 else "not"
+
+
+def _keras_half() -> str:
+    errors = tf.fill([4096, 1], 30.0)
+    return _number(tf.keras.losses.MeanAbsoluteError(dtype="float16")(errors, 0 * errors))
+
+
+def _step(targets: list[float], **options: float) -> str:
+    """The weight after one step of `fit` from 0, on two replicas: twice the mean target."""
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        dense = tf.keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        model = tf.keras.Sequential([tf.keras.Input((1,)), dense])
+        model.compile(tf.keras.optimizers.SGD(1.0, **options), "mse")
+    y = tf.constant(targets)[:, None]
+    model.fit(tf.data.Dataset.from_tensor_slices((tf.ones_like(y), y)).batch(4), verbose=0)
+    return _number(model.get_weights()[0].item())
+
+
 def _glorot(keras: Any = None) -> Any:
     return (keras or tf.keras).initializers.GlorotUniform(seed=1)
 
@@ -108,6 +174,14 @@ PROBES: dict[str, Callable[[], str]] = {
     "float16_batch": lambda: _half(7, 1000.0, tf.float16, global_batch_size=70000),
     "bfloat16_count": lambda: _half(257, 3.0, tf.bfloat16),
     "unknown_rank": _unknown_rank,
+    "dropout_in_inference": _dropout_in_inference,
+    "compiled_mask": _compiled_mask,
+    "variable_argument": _variable_argument,
+    "watch": _watch,
+    "orthogonal": _orthogonal,
+    "keras_float16": _keras_half,
+    "clipping": lambda: _step([1.0, 1.0, 1.0, 1.0], clipnorm=0.5),
+    "uneven_batch": lambda: _step([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 3.0]),
 }
 
 
