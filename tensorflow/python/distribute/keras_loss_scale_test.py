@@ -16,12 +16,23 @@
 
 import importlib.util
 import sys
+import threading
 import warnings
 
-from absl.testing import parameterized
-import multi_worker_loss_scale_test as multi_worker
 import numpy as np
-import tensorflow as tf
+
+from tensorflow.python.distribute import collective_all_reduce_strategy
+from tensorflow.python.distribute import loss_scale_test_util as util
+from tensorflow.python.eager import def_function
+from tensorflow.python.eager import test
+from tensorflow.python.framework import constant_op
+from tensorflow.python.framework import dtypes
+from tensorflow.python.framework import tensor_spec
+from tensorflow.python.module import module
+from tensorflow.python.ops import array_ops
+from tensorflow.python.ops import script_ops
+from tensorflow.python.saved_model import load
+from tensorflow.python.saved_model import save
 
 
 def _packages():
@@ -38,38 +49,27 @@ def _packages():
 _PACKAGES = _packages()
 
 
-def setUpModule():
-  tf.config.set_logical_device_configuration(
-      tf.config.list_physical_devices("CPU")[0],
-      [tf.config.LogicalDeviceConfiguration()] * 4,
-  )
-
-
-def _mirrored(replicas):
-  return tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(replicas)])
-
-
 def _loss_of(keras):
   """Returns a function for a loss of 3.0, scaled as `fit` would scale it."""
   if hasattr(keras, "ops"):
     loss = keras.losses.MeanAbsoluteError()
-    return lambda: loss(tf.zeros([2, 1]), tf.fill([2, 1], 3.0))
+    return lambda: loss(array_ops.zeros([2, 1]), array_ops.fill([2, 1], 3.0))
   # The losses of Keras 2 leave this step to `fit`.
   utils = sys.modules[keras.losses.Loss.__module__].losses_utils
-  return lambda: utils.scale_loss_for_distribution(tf.constant(3.0))
+  return lambda: utils.scale_loss_for_distribution(constant_op.constant(3.0))
 
 
 def _work():
-  strategy = tf.distribute.MultiWorkerMirroredStrategy()
+  strategy = collective_all_reduce_strategy.CollectiveAllReduceStrategy()
   results = []
   for keras in _PACKAGES.values():
     for jit_compile in (False, True):
-      loss = tf.function(_loss_of(keras), jit_compile=jit_compile)
-      results += [float(loss()), multi_worker.total(strategy, loss)]
-  multi_worker.report(results)
+      loss = def_function.function(_loss_of(keras), jit_compile=jit_compile)
+      results += [float(loss()), util.total(strategy, loss)]
+  util.report(results)
 
 
-class KerasLossTest(tf.test.TestCase, parameterized.TestCase):
+class KerasLossTest(util.TestCase):
 
   def setUp(self):
     super().setUp()
@@ -77,28 +77,103 @@ class KerasLossTest(tf.test.TestCase, parameterized.TestCase):
       self.skipTest("Keras 3.0 to 3.7 does not share losses among replicas.")
 
   def test_early_trace_on_two_workers(self):
-    for results in multi_worker.run_workers(__file__):
+    for results in util.run_workers(__file__):
       self.assertAllClose(results, [3.0] * 4 * len(_PACKAGES))
 
   def test_py_function(self):
     for keras in _PACKAGES.values():
       loss = _loss_of(keras)
-      total = multi_worker.total(
-          _mirrored(2), lambda f=loss: tf.py_function(f, [], tf.float32)
+      total = util.total(
+          util.mirrored(2),
+          lambda f=loss: script_ops.eager_py_func(f, [], dtypes.float32),
       )
       self.assertAllClose(total, 3.0)
 
+  def in_py_function(self, body):
+    """Returns the mean of `body()` over two replicas, which must not warn."""
+    lock = threading.Lock()
+
+    def locked():
+      with lock:
+        return body()
+
+    with warnings.catch_warnings():
+      warnings.filterwarnings("error", ".*num_replicas_in_sync")
+      total = util.total(
+          util.mirrored(2),
+          lambda: script_ops.eager_py_func(locked, [], dtypes.float32),
+      )
+    return total / 2
+
+  def test_model_in_py_function(self):
+    x = np.ones((4, 3), np.float32)
+    for keras in _PACKAGES.values():
+      dense = keras.layers.Dense(1, kernel_initializer="ones")
+      model = keras.Sequential([keras.Input((3,)), dense])
+      model.compile("sgd", "mse")
+      weights = model.get_weights()
+
+      def body(model=model, weights=weights):
+        model.set_weights(weights)
+        model.fit(x, x[:, :1], verbose=0)
+        loss = model.evaluate(x, x[:, :1], verbose=0)
+        return float(loss + model.predict(x, verbose=0).sum())
+
+      self.assertAllClose(self.in_py_function(body), body())
+
+  def test_metric_in_py_function(self):
+    y_true, y_pred = array_ops.zeros([2, 1]), array_ops.fill([2, 1], 2.0)
+    for keras in _PACKAGES.values():
+      for body in (
+          keras.losses.MeanSquaredError(),
+          lambda t, p: util.nn.compute_average_loss((t - p)[:, 0] ** 2),
+      ):
+
+        def fn(*args, body=body):
+          return array_ops.reshape(
+              script_ops.eager_py_func(body, args, dtypes.float32), []
+          )
+
+        strategy = util.mirrored(2)
+        with strategy.scope():
+          metric = keras.metrics.MeanMetricWrapper(fn)
+        total = util.total(strategy, lambda m=metric: m(y_true, y_pred))
+        self.assertAllClose(total / 2, 4.0)
+
+  def test_exported_model_with_add_loss_is_silent(self):
+    for keras in _PACKAGES.values():
+
+      class Penalized(keras.layers.Layer):
+
+        def call(self, x, keras=keras):
+          self.add_loss(keras.losses.MeanSquaredError()(x, 2.0 * x))
+          self.add_loss(util.nn.scale_regularization_loss(x))
+          return 2.0 * x
+
+      exported, layer = module.Module(), Penalized()
+      exported.serve = util.function(
+          lambda x, f=layer: f(x),
+          input_signature=[tensor_spec.TensorSpec([None, 1])],
+      )
+      path = self.create_tempdir().full_path
+      save.save(exported, path)
+      loaded = load.load(path)
+      with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*num_replicas_in_sync")
+        total = util.total(util.mirrored(2), lambda m=loaded: m.serve([[1.0]]))
+      self.assertAllClose(total, [[4.0]])
+
   def test_concrete_function_warns(self):
     for keras in _PACKAGES.values():
-      loss = tf.function(_loss_of(keras)).get_concrete_function()
+      loss = def_function.function(_loss_of(keras)).get_concrete_function()
       with self.assertWarnsRegex(RuntimeWarning, "=1 but .*=2,"):
-        multi_worker.total(_mirrored(2), loss)
+        util.total(util.mirrored(2), loss)
 
   def test_fit_is_silent_and_matches_one_device(self):
     x = np.random.RandomState(0).randn(16, 3).astype(np.float32)
     for keras in _PACKAGES.values():
       kernels = []
-      for strategy in (tf.distribute.get_strategy(), _mirrored(2)):
+      for strategy in (util.getters.get_strategy(), util.mirrored(2)):
         with strategy.scope():
           dense = keras.layers.Dense(1, kernel_initializer="ones")
           model = keras.Sequential([keras.Input((3,)), dense])
@@ -116,4 +191,4 @@ if __name__ == "__main__":
   if "--worker" in sys.argv:
     _work()
   else:
-    tf.test.main()
+    test.main()

@@ -14,83 +14,158 @@
 # ==============================================================================
 """Tests the number of replicas that the body of a `tf.py_function` sees."""
 
+import warnings
+
 from absl.testing import parameterized
-import tensorflow as tf
 
-
-def setUpModule():
-  tf.config.set_logical_device_configuration(
-      tf.config.list_physical_devices("CPU")[0],
-      [tf.config.LogicalDeviceConfiguration()] * 4,
-  )
-
-
-def _mirrored(replicas):
-  return tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(replicas)])
-
-
-def _total(strategy, fn):
-  """Returns the sum of `fn()` over the replicas, from a new step function."""
-
-  def step():
-    return strategy.reduce("SUM", strategy.run(lambda: fn()), None)
-
-  return tf.function(step, autograph=False)()
+from tensorflow.python.data.ops import dataset_ops
+from tensorflow.python.distribute import loss_scale_test_util as util
+from tensorflow.python.eager import backprop
+from tensorflow.python.eager import def_function
+from tensorflow.python.eager import test
+from tensorflow.python.framework import constant_op
+from tensorflow.python.framework import dtypes
+from tensorflow.python.framework import errors
+from tensorflow.python.ops import script_ops
 
 
 def _in_py_function(body, *args):
-  return tf.py_function(body, args, tf.float32)
+  return script_ops.eager_py_func(body, args, dtypes.float32)
 
 
 def _loss(weight=1.0):
-  return tf.nn.compute_average_loss(weight * tf.constant([3.0, 3.0]))
+  return util.nn.compute_average_loss(weight * constant_op.constant([3.0, 3.0]))
 
 
-class PyFunctionTest(tf.test.TestCase, parameterized.TestCase):
+def _count():
+  return float(util.getters.get_strategy().num_replicas_in_sync)
+
+
+class _Metric:
+
+  def update_state(self, body):
+    self.value = _in_py_function(body)
+    return self.result()
+
+  def result(self):
+    return self.value
+
+
+class PyFunctionTest(util.TestCase):
 
   @parameterized.parameters(1, 2, 4)
   def test_loss(self, replicas):
-    total = _total(_mirrored(replicas), lambda: _in_py_function(_loss))
+    total = util.total(util.mirrored(replicas), lambda: _in_py_function(_loss))
     self.assertAllClose(total, 3.0)
 
   def test_eager_run(self):
-    strategy = _mirrored(2)
+    strategy = util.mirrored(2)
     losses = strategy.run(lambda: _in_py_function(_loss))
     self.assertAllClose(strategy.reduce("SUM", losses, None), 3.0)
 
   def test_gradient(self):
     def gradient():
-      weight = tf.constant(1.0)
-      with tf.GradientTape() as tape:
+      weight = constant_op.constant(1.0)
+      with backprop.GradientTape() as tape:
         tape.watch(weight)
         loss = _in_py_function(_loss, weight)
       return tape.gradient(loss, weight)
 
-    self.assertAllClose(_total(_mirrored(2), gradient), 3.0)
+    self.assertAllClose(util.total(util.mirrored(2), gradient), 3.0)
 
   def test_nested_functions(self):
-    traced = tf.function(lambda: _in_py_function(_loss))
+    traced = def_function.function(lambda: _in_py_function(_loss))
     self.assertAllClose(traced(), 3.0)
-    total = _total(_mirrored(2), lambda: _in_py_function(traced))
+    total = util.total(util.mirrored(2), lambda: _in_py_function(traced))
     self.assertAllClose(total, 3.0)
+
+  def test_metric_is_not_scaled(self):
+    for body in (_loss, lambda: _in_py_function(_loss)):
+      total = util.total(
+          util.mirrored(2), lambda f=body: _Metric().update_state(f)
+      )
+      self.assertAllClose(total / 2, 3.0)
+
+  def test_update_state_of_another_class_is_scaled(self):
+    class Agent:
+
+      def update_state(self):
+        return _in_py_function(_loss)
+
+    self.assertAllClose(util.total(util.mirrored(2), Agent().update_state), 3.0)
+
+  def test_default_strategy_works_and_counts_its_own_replica(self):
+    def body():
+      default = util.getters.get_strategy()
+      dataset = dataset_ops.Dataset.from_tensors(1.0)
+      (one,) = default.experimental_distribute_dataset(dataset)
+      with default.scope():
+        return one * default.reduce("SUM", default.run(_loss), None)
+
+    with warnings.catch_warnings():
+      warnings.filterwarnings("error", ".*num_replicas_in_sync")
+      self.assertEqual(
+          util.total(util.mirrored(2), lambda: _in_py_function(body)), 6.0
+      )
+
+  def test_another_strategy_has_its_own_count(self):
+    inner = util.mirrored(3)
+
+    def body():
+      with inner.scope():
+        return _count()
+
+    self.assertEqual(
+        util.total(util.mirrored(2), lambda: _in_py_function(body)), 6.0
+    )
+
+  @parameterized.parameters(
+      lambda ctx: ctx.all_reduce("SUM", 3.0),
+      lambda ctx: ctx.all_gather(constant_op.constant([3.0]), 0)[0],
+      lambda ctx: ctx.merge_call(lambda _: 3.0),
+  )
+  def test_collective_warns(self, collective):
+    def body():
+      return collective(util.getters.get_replica_context())
+
+    for fn in (_in_py_function, _Metric().update_state):
+      with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        self.assertEqual(
+            util.total(util.mirrored(1), lambda f=fn: f(body)), 3.0
+        )
+        self.assertNotIn("py_function", str([w.message for w in caught]))
+        self.assertEqual(
+            util.total(util.mirrored(2), lambda f=fn: f(body)), 6.0
+        )
+      self.assertRegex(
+          str([w.message for w in caught]),
+          "ReplicaCountWarning.*cannot span the 2 replicas",
+      )
+
+  def test_strategy_without_a_count(self):
+    with util.uncounted_replica():
+      self.assertEqual(_in_py_function(lambda: 3.0), 3.0)
 
   def test_body_is_still_outside_the_strategy(self):
     def body():
-      return float(tf.distribute.has_strategy())
+      return float(util.getters.has_strategy())
 
-    self.assertEqual(_total(_mirrored(2), lambda: _in_py_function(body)), 0.0)
+    self.assertEqual(
+        util.total(util.mirrored(2), lambda: _in_py_function(body)), 0.0
+    )
 
   def test_count_does_not_outlive_a_failing_body(self):
     def fail():
       raise ValueError("expected")
 
-    outside = tf.function(lambda: _in_py_function(_loss))
-    strategy = _mirrored(2)
+    outside = def_function.function(lambda: _in_py_function(_loss))
+    strategy = util.mirrored(2)
     for _ in range(8):  # The executor picks the thread.
-      with self.assertRaisesRegex(tf.errors.OpError, "expected"):
-        _total(strategy, lambda: _in_py_function(fail))
+      with self.assertRaisesRegex(errors.OpError, "expected"):
+        util.total(strategy, lambda: _in_py_function(fail))
       self.assertAllClose(outside(), 3.0)
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  test.main()

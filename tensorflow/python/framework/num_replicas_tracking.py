@@ -22,27 +22,34 @@ A function that reads the number gets a marker: a NoOp that nothing depends on,
 which is saved with the function, never runs, and loads in releases that know
 nothing of it. A function attribute would not load there. Passing the number in
 as a captured tensor would break `cond`, freezing and TFLite conversion.
+
+The marker of a library loss also names the loss's divisor, which both the loss
+and its gradient consume. If the function makes no use of that, it is silent.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+import inspect
+import threading
+from typing import Any, Callable
 import warnings
 
 from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
+from tensorflow.python.framework import replica_count
 from tensorflow.python.saved_model import save_context
+from tensorflow.python.util import tf_decorator
 
-# SavedModels hold this name.
+ReplicaCountWarning = replica_count.ReplicaCountWarning
+
+# SavedModels hold these names. Only a library loss has the second: the name of
+# the op that makes its divisor, or "" if that is not known in this function.
 _MARKER_ATTR = "_traced_num_replicas_in_sync"
+_DIVISOR_ATTR = "_traced_loss_divisor"
 
 # pylint: disable=protected-access
-
-
-class ReplicaCountWarning(RuntimeWarning):
-  """A function runs with another number of replicas than it was traced for."""
 
 
 @dataclasses.dataclass
@@ -51,49 +58,92 @@ class _Read:
 
   num_replicas: int
   function_name: str
+  scales_loss: bool
   warned: bool = False
 
 
-def _reads(graph: Any) -> dict[int, _Read]:
-  """Returns the numbers that `graph` read; a loaded one tells by markers."""
-  try:
-    return graph._num_replicas_reads
-  except AttributeError:
-    reads = {}
+class _OpenLoss(threading.local):
+  # The numbers read so far by the `scales_loss` function that is running.
+  counts: list[int] | None = None
+
+
+_open_loss = _OpenLoss()
+
+
+def _marks(graph: Any) -> dict[tuple[int, str | None], _Read]:
+  """Returns the reads by number and divisor; a loaded graph has markers."""
+  if not hasattr(graph, "_num_replicas_marks"):
+    marks = {}
     for op in graph.get_operations():
       if op.type == "NoOp" and _MARKER_ATTR in op.node_def.attr:
-        num_replicas = op.get_attr(_MARKER_ATTR)
-        reads[num_replicas] = _Read(num_replicas, graph.name)
-    graph._num_replicas_reads = reads
-    return reads
+        count = op.get_attr(_MARKER_ATTR)
+        is_loss = _DIVISOR_ATTR in op.node_def.attr
+        divisor = op.get_attr(_DIVISOR_ATTR).decode() if is_loss else None
+        marks[count, divisor] = _Read(count, graph.name, is_loss)
+    graph._num_replicas_marks = marks
+  return graph._num_replicas_marks
 
 
-def _thread_mode(graph: Any) -> Any:
-  stack = graph._distribution_strategy_stack
-  return stack[-1] if stack else None
+def _has_effect(graph: Any, name: str) -> bool:
+  """Whether the op `name` feeds an output of `graph` or a stateful op."""
+  try:
+    pending = [graph.get_operation_by_name(name)]
+  except KeyError:
+    return True
+  results = {tensor.op for tensor in graph.outputs}
+  seen = set(pending)
+  while pending:
+    op = pending.pop()
+    if op in results or op._is_stateful:
+      return True
+    consumers = {c for tensor in op.outputs for c in tensor.consumers()}
+    pending += consumers - seen
+    seen |= consumers
+  return False
 
 
-def _mark_open_traces(read: _Read) -> None:
+def _effective_reads(graph: Any) -> list[_Read]:
+  """Returns, for each number, a read that the finished `graph` may rest on."""
+  reads: dict[int, _Read] = {}
+  for (count, divisor), read in _marks(graph).items():
+    settled = count in reads and reads[count].scales_loss
+    if not settled and (not divisor or _has_effect(graph, divisor)):
+      reads[count] = read
+  return list(reads.values())
+
+
+def _mark(graph: Any, read: _Read, divisor: str) -> None:
+  marks = _marks(graph)
+  key = read.num_replicas, divisor if read.scales_loss else None
+  if key in marks:
+    return
+  marks[key] = read
+  attrs = {_MARKER_ATTR: attr_value_pb2.AttrValue(i=read.num_replicas)}
+  if read.scales_loss:
+    attrs[_DIVISOR_ATTR] = attr_value_pb2.AttrValue(s=divisor.encode())
+  with graph.control_dependencies(None):
+    graph._create_op_internal(
+        "NoOp",
+        [],
+        name="traced_num_replicas_in_sync",
+        attrs=attrs,
+        compute_device=False,
+    )
+
+
+def _mark_open_traces(read: _Read, divisor: str = "") -> None:
   """Marks the functions being traced whose caller decides the number."""
   graph = ops.get_default_graph()
-  mode = _thread_mode(graph)
+  mode = replica_count.thread_mode(graph)
   # A function that enters a strategy itself is right wherever it is called.
   while (
       getattr(graph, "outer_graph", None) is not None
-      and _thread_mode(graph.outer_graph) is mode
+      and replica_count.thread_mode(graph.outer_graph) is mode
   ):
-    reads = _reads(graph)
-    if read.num_replicas not in reads:
-      reads[read.num_replicas] = read
-      with graph.control_dependencies(None):
-        graph._create_op_internal(
-            "NoOp",
-            [],
-            name="traced_num_replicas_in_sync",
-            attrs={_MARKER_ATTR: attr_value_pb2.AttrValue(i=read.num_replicas)},
-            compute_device=False,
-        )
-    graph = graph.outer_graph
+    _mark(graph, read, divisor)
+    if divisor and not graph.is_control_flow_graph:
+      return  # `check_call` marks the callers, if the loss has an effect.
+    graph, divisor = graph.outer_graph, ""
 
 
 def _tracing() -> bool:
@@ -104,40 +154,112 @@ def _tracing() -> bool:
   )
 
 
+def _record_loss(num_replicas: int, loss: Any) -> None:
+  graph = ops.get_default_graph()
+  divisor = ""
+  if getattr(loss, "graph", None) is graph:
+    op = loss.op.inputs[0].op if loss.op.type == "Cast" else loss.op
+    if op.type in ("DivNoNan", "RealDiv"):
+      divisor = op.inputs[1].op.name
+  name = getattr(graph, "name", "")
+  _mark_open_traces(_Read(num_replicas, name, scales_loss=True), divisor)
+
+
+def scales_loss(func: Callable[..., Any]) -> Callable[..., Any]:
+  """Decorates a function that returns a loss divided by the number it reads."""
+
+  def wrapper(*args: Any, **kwargs: Any) -> Any:
+    counts: list[int] = []
+    previous, _open_loss.counts = _open_loss.counts, counts
+    try:
+      loss = func(*args, **kwargs)
+    finally:
+      _open_loss.counts = previous
+    for count in counts:
+      _record_loss(count, loss)
+    return loss
+
+  return tf_decorator.make_decorator(func, wrapper)
+
+
+def _loss_that_keras_scales() -> Any:
+  """Returns the loss for which Keras or tf-keras is reading, else None.
+
+  They are separate packages of any release, which cannot use `scales_loss`.
+  """
+  frame = inspect.currentframe()
+  while frame is not None:
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    if package != __name__.partition(".")[0]:
+      code = frame.f_code
+      if code.co_name == "scale_loss_for_distribution" and "keras" in package:
+        return frame.f_locals.get(code.co_varnames[0])
+      break
+    frame = frame.f_back
+  return None
+
+
 def record_read(num_replicas: int) -> None:
   """Notes that the function being traced, if any, read `num_replicas`."""
-  if isinstance(num_replicas, int) and _tracing():
+  if not isinstance(num_replicas, int) or not _tracing():
+    return
+  if _open_loss.counts is not None:
+    _open_loss.counts.append(num_replicas)
+    return
+  loss = _loss_that_keras_scales()
+  if loss is not None:
+    _record_loss(num_replicas, loss)
+  else:
     name = getattr(ops.get_default_graph(), "name", "")
-    _mark_open_traces(_Read(num_replicas, name))
+    _mark_open_traces(_Read(num_replicas, name, scales_loss=False))
+
+
+def in_replica_of(strategy: Any, is_default: bool) -> bool:
+  """Whether the current replica context belongs to `strategy`."""
+  mode = replica_count.thread_mode(ops.get_default_graph())
+  if mode is None:
+    return is_default
+  return mode.replica_context is not None and mode.strategy is strategy
+
+
+def _message(read: _Read, current: int) -> str:
+  if read.scales_loss:
+    effect = "It divides a loss by that number, so that loss and its gradients "
+    effect += "are wrong. Pass"
+  else:
+    effect = "It read that number, so anything that it derives from it is "
+    effect += "stale. If that is the scale of a loss, pass"
+  return (
+      f"The function `{read.function_name}` was traced with "
+      f"num_replicas_in_sync={read.num_replicas} but is called with "
+      f"num_replicas_in_sync={current}, and cannot be traced again. {effect} "
+      "`global_batch_size` to `tf.nn.compute_average_loss` (with a Keras loss, "
+      "apply it to the unreduced values), or trace the function inside "
+      "`strategy.run`."
+  )
 
 
 def check_call(graph: Any) -> None:
   """Warns, once, if the function `graph` is called with the wrong number."""
-  reads = _reads(graph)
+  try:
+    reads = graph._num_replicas_reads
+  except AttributeError:
+    reads = graph._num_replicas_reads = _effective_reads(graph)
   if not reads:
     return
-  mode = _thread_mode(ops.get_default_graph())
-  current = 1 if mode is None else mode.strategy.extended._num_replicas_in_sync
+  mode = replica_count.thread_mode(ops.get_default_graph())
+  current = replica_count.current()
   # Neither a call in cross-replica context nor saving is a replica's step.
   in_replica = mode is None or mode.replica_context is not None
-  for read in list(reads.values()):
+  for read in reads:
     if (
-        read.num_replicas != current
+        current is not None
+        and read.num_replicas != current
         and not read.warned
         and in_replica
         and not save_context.in_save_context()
     ):
-      warnings.warn(
-          f"The function `{read.function_name}` was traced with "
-          f"num_replicas_in_sync={read.num_replicas} but is called with "
-          f"num_replicas_in_sync={current}, and cannot be traced again. A loss "
-          "that it divides by that number is wrong, and so are the gradients. "
-          "Pass `global_batch_size` to `tf.nn.compute_average_loss` (with a "
-          "Keras loss, apply it to the unreduced values), or trace the "
-          "function inside `strategy.run`.",
-          ReplicaCountWarning,
-          stacklevel=2,
-      )
+      warnings.warn(_message(read, current), ReplicaCountWarning, stacklevel=2)
       # Not reached if the warning is an error, which every call then raises.
       read.warned = True
     if _tracing():

@@ -19,56 +19,71 @@ import warnings
 
 from absl.testing import parameterized
 import numpy as np
-import tensorflow as tf
 
+from tensorflow.core.framework import attr_value_pb2
+from tensorflow.lite.python import lite
+from tensorflow.python.client import session as session_lib
+from tensorflow.python.data.ops import dataset_ops
+from tensorflow.python.distribute import loss_scale_test_util as util
+from tensorflow.python.eager import backprop
+from tensorflow.python.eager import def_function
+from tensorflow.python.eager import test
+from tensorflow.python.framework import constant_op
 from tensorflow.python.framework import convert_to_constants
+from tensorflow.python.framework import dtypes
+from tensorflow.python.framework import ops
+from tensorflow.python.framework import tensor_spec
+from tensorflow.python.module import module
+from tensorflow.python.ops import cond_v2
+from tensorflow.python.ops import map_fn
+from tensorflow.python.ops import math_ops
+from tensorflow.python.ops import variables
+from tensorflow.python.saved_model import load
+from tensorflow.python.saved_model import save
 
-_SPEC = tf.TensorSpec([2])
+_SPEC = tensor_spec.TensorSpec([2])
 _X = np.float32([3.0, 3.0])
 
 
-def setUpModule():
-  tf.config.set_logical_device_configuration(
-      tf.config.list_physical_devices("CPU")[0],
-      [tf.config.LogicalDeviceConfiguration()] * 4,
-  )
-
-
-def _mirrored(replicas):
-  return tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(replicas)])
-
-
-def _total(strategy, fn):
-  """Returns the sum of `fn()` over the replicas, from a new step function."""
-
-  def step():
-    return strategy.reduce("SUM", strategy.run(lambda: fn()), None)
-
-  return tf.function(step, autograph=False)()
-
-
-class _Model(tf.Module):
+class _Model(module.Module):
 
   def __init__(self):
     super().__init__()
-    self.weight = tf.Variable(1.0)
+    self.weight = variables.Variable(1.0)
 
-  @tf.function(input_signature=[_SPEC])
+  @def_function.function(input_signature=[_SPEC])
   def loss(self, x):
-    return tf.nn.compute_average_loss(self.weight * x)
+    return util.nn.compute_average_loss(self.weight * x)
 
 
 def _concrete(fn, **kwargs):
-  traced = tf.function(fn, autograph=False, **kwargs)
+  traced = util.function(fn, **kwargs)
   concrete = traced.get_concrete_function(_SPEC)
-  return lambda: concrete(tf.constant(_X))
+  return lambda: concrete(constant_op.constant(_X))
 
 
 def _average(x):
-  return tf.nn.compute_average_loss(x)
+  return util.nn.compute_average_loss(x)
 
 
-class WarningTest(tf.test.TestCase, parameterized.TestCase):
+def _gradient(loss_fn):
+  def gradient(x):
+    with backprop.GradientTape() as tape:
+      tape.watch(x)
+      loss = loss_fn(x)
+    return tape.gradient(loss, x)
+
+  return gradient
+
+
+def _unused_losses(x):
+  doubled = 2.0 * x
+  _average(doubled)
+  util.nn.scale_regularization_loss(doubled)
+  return doubled
+
+
+class WarningTest(util.TestCase):
 
   @contextlib.contextmanager
   def assert_warnings(self, *counts):
@@ -86,74 +101,132 @@ class WarningTest(tf.test.TestCase, parameterized.TestCase):
 
   def round_trip(self, model):
     path = self.create_tempdir().full_path
-    tf.saved_model.save(model, path, signatures=model.loss)
-    return tf.saved_model.load(path)
+    save.save(model, path, signatures=model.loss)
+    return load.load(path)
 
   @parameterized.parameters(False, True)
   def test_warns_once_per_function(self, jit_compile):
     first = _concrete(_average, jit_compile=jit_compile)
-    second = _concrete(tf.nn.scale_regularization_loss)
+    second = _concrete(util.nn.scale_regularization_loss)
     with self.assert_warnings():
       self.assertAllClose(first(), 3.0)
     with self.assert_warnings((1, 2), (1, 4)):
-      _total(_mirrored(2), first)
-      _total(_mirrored(2), first)
-      _total(_mirrored(4), second)
+      util.total(util.mirrored(2), first)
+      util.total(util.mirrored(2), first)
+      util.total(util.mirrored(4), second)
 
   def test_eager_run(self):
     loss = _concrete(_average)
     with self.assert_warnings((1, 2)):
-      _mirrored(2).run(loss)
+      util.mirrored(2).run(loss)
 
   def test_traced_inside_and_called_outside(self):
     made = []
-    _mirrored(2).run(lambda: made.append(_concrete(_average)))
+    util.mirrored(2).run(lambda: made.append(_concrete(_average)))
     with self.assert_warnings():
-      self.assertAllClose(_total(_mirrored(2), made[0]), 3.0)
+      self.assertAllClose(util.total(util.mirrored(2), made[0]), 3.0)
     with self.assert_warnings((2, 1)):
       made[0]()
 
   def test_read_below_the_function(self):
-    cached = tf.function(_average)
-    cached(tf.constant(_X))
+    cached = def_function.function(_average)
+    cached(constant_op.constant(_X))
     for fn in (
         lambda x: cached(x),
-        lambda x: tf.cond(x[0] > 0, lambda: _average(x), lambda: 0.0),
-        lambda x: tf.map_fn(_average, x[None])[0],
-        lambda x: x[0] / tf.distribute.get_strategy().num_replicas_in_sync,
+        lambda x: cond_v2.cond_v2(x[0] > 0, lambda: _average(x), lambda: 0.0),
+        lambda x: map_fn.map_fn(_average, x[None])[0],
+        lambda x: x[0] / util.getters.get_strategy().num_replicas_in_sync,
     ):
       loss = _concrete(fn)
       with self.assert_warnings((1, 2)):
-        _total(_mirrored(2), loss)
+        util.total(util.mirrored(2), loss)
+
+  def exported(self, fn):
+    model = module.Module()
+    inner = util.function(fn)
+    model.loss = util.function(
+        lambda x: inner(x), input_signature=[tensor_spec.TensorSpec([None])]
+    )
+    loaded = self.round_trip(model)
+    return lambda: loaded.loss(_X)
+
+  def test_loss_that_is_not_used_is_silent(self):
+    for fn in (_concrete(_unused_losses), self.exported(_unused_losses)):
+      with self.assert_warnings():
+        self.assertAllClose(util.total(util.mirrored(2), fn), [12.0, 12.0])
+
+  def test_loss_that_has_an_effect_warns(self):
+    logged = variables.Variable(0.0)
+
+    def logs(x):
+      logged.assign(_average(x))
+      return x
+
+    def half(x):
+      return util.nn.scale_regularization_loss(math_ops.cast(x, dtypes.float16))
+
+    for fn in (
+        _concrete(logs),
+        _concrete(half),
+        _concrete(_gradient(_average)),
+        _concrete(_gradient(util.nn.scale_regularization_loss)),
+        _concrete(lambda x: _average(_unused_losses(x))),
+        self.exported(_gradient(_average)),
+    ):
+      with self.assertWarnsRegex(RuntimeWarning, "divides a loss"):
+        util.total(util.mirrored(2), fn)
+
+  def test_another_read_claims_no_loss(self):
+    def fn(x):
+      return x[: util.getters.get_strategy().num_replicas_in_sync]
+
+    with self.assertWarnsRegex(RuntimeWarning, "It read that number") as caught:
+      util.total(util.mirrored(2), _concrete(fn))
+    self.assertNotIn("wrong", str(caught.warning))
+
+  def test_marker_without_a_divisor_warns(self):
+    def as_first_released(x):
+      attrs = {"_traced_num_replicas_in_sync": attr_value_pb2.AttrValue(i=1)}
+      ops.get_default_graph()._create_op_internal("NoOp", [], attrs=attrs)
+      return math_ops.reduce_mean(x)
+
+    loss = self.exported(as_first_released)
+    with self.assert_warnings((1, 2)):
+      util.total(util.mirrored(2), loss)
+
+  def test_strategy_without_a_count(self):
+    loss = _concrete(_average)
+    with self.assert_warnings(), util.uncounted_replica():
+      self.assertAllClose(loss(), 3.0)
 
   def test_as_an_error_it_stops_every_call(self):
     loss = _concrete(_average)
     with warnings.catch_warnings(record=True) as caught:
       warnings.simplefilter("always")
-      _total(_mirrored(2), _concrete(_average))
+      util.total(util.mirrored(2), _concrete(_average))
       (category,) = {
           w.category for w in caught if "global_batch_size" in str(w.message)
       }
       warnings.simplefilter("error", category)
       for _ in range(2):
         with self.assertRaises(category):
-          _total(_mirrored(2), loss)
+          util.total(util.mirrored(2), loss)
 
   def test_right_functions_are_silent(self):
-    strategy = _mirrored(2)
+    strategy = util.mirrored(2)
     with self.assert_warnings():
       for fn in (
-          lambda x: tf.reduce_sum(x) / 4,
-          lambda x: tf.nn.compute_average_loss(x, global_batch_size=4),
-          lambda x: tf.reduce_mean(x) / strategy.num_replicas_in_sync,
+          lambda x: math_ops.reduce_sum(x) / 4,
+          lambda x: util.nn.compute_average_loss(x, global_batch_size=4),
+          lambda x: math_ops.reduce_mean(x) / strategy.num_replicas_in_sync,
       ):
-        self.assertAllClose(_total(strategy, _concrete(fn)), 3.0)
-      retraced = tf.function(lambda: _average(_X))
+        self.assertAllClose(util.total(strategy, _concrete(fn)), 3.0)
+      retraced = def_function.function(lambda: _average(_X))
       retraced()
-      self.assertAllClose(_total(strategy, retraced), 3.0)
+      self.assertAllClose(util.total(strategy, retraced), 3.0)
 
   def test_step_that_enters_the_strategy_itself_is_silent(self):
-    strategy = _mirrored(2)
+    strategy = util.mirrored(2)
 
     def step(x):
       return strategy.reduce("MEAN", strategy.run(_average, (x,)), None)
@@ -172,40 +245,43 @@ class WarningTest(tf.test.TestCase, parameterized.TestCase):
         model = self.round_trip(model)
         self.assertAllClose(model.loss(_X), 3.0)
       with self.assert_warnings((1, 2)):
-        _total(_mirrored(2), lambda m=model: m.loss(_X))
+        util.total(util.mirrored(2), lambda m=model: m.loss(_X))
 
   def test_signature_of_a_saved_model_warns(self):
     model = self.round_trip(_Model())
     signature = model.signatures["serving_default"]
     with self.assert_warnings((1, 2)):
-      _total(_mirrored(2), lambda: signature(x=tf.constant(_X))["output_0"])
+      util.total(
+          util.mirrored(2),
+          lambda: signature(x=constant_op.constant(_X))["output_0"],
+      )
 
   def test_saving_under_a_strategy_is_silent(self):
     model = self.round_trip(_Model())
-    with self.assert_warnings(), _mirrored(2).scope():
-      tf.saved_model.save(model, self.create_tempdir().full_path)
+    with self.assert_warnings(), util.mirrored(2).scope():
+      save.save(model, self.create_tempdir().full_path)
 
   def test_freezing_and_tflite(self):
     model = _Model()
     concrete = model.loss.get_concrete_function()
     with self.assert_warnings():
       frozen = convert_to_constants.convert_variables_to_constants_v2(concrete)
-      self.assertAllClose(frozen(tf.constant(_X)), [3.0])
-      converter = tf.lite.TFLiteConverter.from_concrete_functions(
+      self.assertAllClose(frozen(constant_op.constant(_X)), [3.0])
+      converter = lite.TFLiteConverterV2.from_concrete_functions(
           [concrete], model
       )
       self.assertEqual(converter.convert()[4:8], b"TFL3")
 
   def test_dataset(self):
     with self.assert_warnings():
-      dataset = tf.data.Dataset.from_tensors(_X).map(_average)
+      dataset = dataset_ops.Dataset.from_tensors(_X).map(_average)
       self.assertAllClose(list(dataset), [3.0])
 
   def test_v1_graph_gets_no_marker(self):
-    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-      self.assertAllClose(session.run(tf.function(_average)(_X)), 3.0)
+    with ops.Graph().as_default() as graph, session_lib.Session() as session:
+      self.assertAllClose(session.run(def_function.function(_average)(_X)), 3.0)
     self.assertNotIn("num_replicas", str(graph.as_graph_def()))
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  test.main()

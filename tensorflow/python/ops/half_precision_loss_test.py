@@ -16,94 +16,134 @@
 
 from absl.testing import parameterized
 import numpy as np
-import tensorflow as tf
 
+from tensorflow.python.distribute import loss_scale_test_util as util
+from tensorflow.python.eager import backprop
+from tensorflow.python.eager import test
+from tensorflow.python.framework import constant_op
+from tensorflow.python.framework import dtypes
+from tensorflow.python.framework import extension_type
+from tensorflow.python.framework import ops
+from tensorflow.python.framework import tensor_conversion_registry
+from tensorflow.python.ops import array_ops
+from tensorflow.python.ops import math_ops
+from tensorflow.python.ops.ragged import ragged_factory_ops
+from tensorflow.python.util import dispatch
 
-def setUpModule():
-  tf.config.set_logical_device_configuration(
-      tf.config.list_physical_devices("CPU")[0],
-      [tf.config.LogicalDeviceConfiguration()] * 4,
-  )
-
-
+_Tensor = next(c for c in ops.EagerTensor.__mro__ if c.__name__ == "Tensor")
 _MODES = (
     ("eager", lambda fn: fn),
-    ("function", lambda fn: tf.function(fn, autograph=False)),
-    ("xla", lambda fn: tf.function(fn, autograph=False, jit_compile=True)),
+    ("function", util.function),
+    ("xla", lambda fn: util.function(fn, jit_compile=True)),
+)
+
+
+class _Padded(extension_type.ExtensionType):
+  """Has a sum of its own, which leaves out the last value, and no dtype."""
+
+  __name__ = "half_precision_loss_test.Padded"
+  values: _Tensor
+
+
+@dispatch.dispatch_for_api(math_ops.reduce_sum, {"input_tensor": _Padded})
+def _sum(input_tensor, axis=None, keepdims=False, name=None):
+  return math_ops.reduce_sum(input_tensor.values[:-1], axis, keepdims, name)
+
+
+class _Boxed(extension_type.ExtensionType):
+  """Converts to a tensor, and has no dtype."""
+
+  __name__ = "half_precision_loss_test.Boxed"
+  values: _Tensor
+
+
+tensor_conversion_registry.register_tensor_conversion_function(
+    _Boxed, lambda boxed, *args, **kwargs: boxed.values
 )
 
 
 def _full(count, value, dtype):
-  return tf.cast(tf.fill([count], value), dtype)
+  return math_ops.cast(array_ops.fill([count], value), dtype)
 
 
 @parameterized.named_parameters(*_MODES)
-class HalfPrecisionTest(tf.test.TestCase, parameterized.TestCase):
+class HalfPrecisionTest(util.TestCase):
 
   def assert_rounded(self, actual, expected, dtype):
     self.assertEqual(actual.dtype, dtype)
-    self.assertAllEqual(actual, tf.cast(expected, dtype))
+    self.assertAllEqual(actual, math_ops.cast(expected, dtype))
 
   def test_sum_beyond_float16(self, mode):
-    loss = mode(tf.nn.compute_average_loss)(_full(4096, 30.0, tf.float16))
-    self.assert_rounded(loss, 30.0, tf.float16)
+    loss = mode(util.nn.compute_average_loss)(_full(4096, 30.0, dtypes.float16))
+    self.assert_rounded(loss, 30.0, dtypes.float16)
 
   def test_count_that_bfloat16_cannot_hold(self, mode):
-    loss = mode(tf.nn.compute_average_loss)(_full(257, 3.0, tf.bfloat16))
-    self.assert_rounded(loss, 3.0, tf.bfloat16)
+    loss = mode(util.nn.compute_average_loss)(_full(257, 3.0, dtypes.bfloat16))
+    self.assert_rounded(loss, 3.0, dtypes.bfloat16)
 
   def test_weighted_loss_beyond_float16(self, mode):
-    losses = _full(4, 1000.0, tf.float16)
-    loss = mode(tf.nn.compute_average_loss)(losses, [100.0, 0.0, 0.0, 0.0])
-    self.assert_rounded(loss, 25000.0, tf.float16)
+    losses = _full(4, 1000.0, dtypes.float16)
+    loss = mode(util.nn.compute_average_loss)(losses, [100.0, 0.0, 0.0, 0.0])
+    self.assert_rounded(loss, 25000.0, dtypes.float16)
 
   def test_batch_size_beyond_float16(self, mode):
     def loss_and_gradient(losses):
-      with tf.GradientTape() as tape:
+      with backprop.GradientTape() as tape:
         tape.watch(losses)
-        loss = tf.nn.compute_average_loss(losses, global_batch_size=70000)
+        loss = util.nn.compute_average_loss(losses, global_batch_size=70000)
       return loss, tape.gradient(loss, losses)
 
-    loss, gradient = mode(loss_and_gradient)(_full(7, 1000.0, tf.float16))
-    self.assert_rounded(loss, 0.1, tf.float16)
-    self.assert_rounded(gradient, [1 / 70000] * 7, tf.float16)
+    loss, gradient = mode(loss_and_gradient)(_full(7, 1000.0, dtypes.float16))
+    self.assert_rounded(loss, 0.1, dtypes.float16)
+    self.assert_rounded(gradient, [1 / 70000] * 7, dtypes.float16)
 
   def test_regularization_sum_beyond_float16(self, mode):
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-    half = _full(2048, 30.0, tf.float16)
-    whole = tf.concat([half, half], 0)
+    strategy = util.mirrored(2)
+    half = _full(2048, 30.0, dtypes.float16)
+    whole = array_ops.concat([half, half], 0)
     for losses in (whole, [half, half]):
-      scale = mode(tf.nn.scale_regularization_loss)
+      scale = mode(util.nn.scale_regularization_loss)
       shares = strategy.run(lambda f=scale, x=losses: f(x))
-      self.assert_rounded(shares.values[0], 61440.0, tf.float16)
+      self.assert_rounded(shares.values[0], 61440.0, dtypes.float16)
 
   def test_other_dtypes_keep_their_bits(self, mode):
     def formula(x):
-      total = tf.reduce_sum(x)
-      return tf.math.divide_no_nan(total, tf.cast(1024, x.dtype)), total / 1
+      total = math_ops.reduce_sum(x)
+      return math_ops.div_no_nan(total, math_ops.cast(1024, x.dtype)), total / 1
 
     def ours(x):
-      return tf.nn.compute_average_loss(x), tf.nn.scale_regularization_loss(x)
+      return util.nn.compute_average_loss(x), util.nn.scale_regularization_loss(
+          x
+      )
 
     values = np.random.RandomState(0).rand(1024) * 100
     for dtype in (np.float32, np.float64):
-      x = tf.constant(values.astype(dtype))
+      x = constant_op.constant(values.astype(dtype))
       for actual, expected in zip(mode(ours)(x), mode(formula)(x)):
         self.assert_rounded(actual, expected, x.dtype)
 
   def test_other_inputs_keep_their_types(self, mode):
     def ours():
       return (
-          tf.nn.compute_average_loss([1, 2]),
-          tf.nn.scale_regularization_loss([]),
-          tf.nn.scale_regularization_loss(tf.ragged.constant([[1.0], [2.0]])),
+          util.nn.compute_average_loss([1, 2]),
+          util.nn.scale_regularization_loss([]),
+          util.nn.scale_regularization_loss(
+              ragged_factory_ops.constant([[1.0], [2.0]])
+          ),
       )
 
     average, empty, ragged = mode(ours)()
-    self.assert_rounded(average, 1.5, tf.float64)
-    self.assert_rounded(empty, 0.0, tf.float32)
-    self.assert_rounded(ragged, 3.0, tf.float32)
+    self.assert_rounded(average, 1.5, dtypes.float64)
+    self.assert_rounded(empty, 0.0, dtypes.float32)
+    self.assert_rounded(ragged, 3.0, dtypes.float32)
+
+  def test_extension_types(self, mode):
+    scale = mode(util.nn.scale_regularization_loss)
+    for dtype in (dtypes.float32, dtypes.float16):
+      values = _full(3, 2.0, dtype)
+      self.assert_rounded(scale(_Padded(values)), 4.0, dtype)
+      self.assert_rounded(scale(_Boxed(values)), 6.0, dtype)
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  test.main()
