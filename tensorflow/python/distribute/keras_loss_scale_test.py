@@ -21,7 +21,6 @@ import warnings
 
 import numpy as np
 
-from tensorflow.python.distribute import collective_all_reduce_strategy
 from tensorflow.python.distribute import loss_scale_test_util as util
 from tensorflow.python.eager import def_function
 from tensorflow.python.eager import test
@@ -59,14 +58,12 @@ def _loss_of(keras):
   return lambda: utils.scale_loss_for_distribution(constant_op.constant(3.0))
 
 
-def _work():
-  strategy = collective_all_reduce_strategy.CollectiveAllReduceStrategy()
-  results = []
-  for keras in _PACKAGES.values():
-    for jit_compile in (False, True):
-      loss = def_function.function(_loss_of(keras), jit_compile=jit_compile)
-      results += [float(loss()), util.total(strategy, loss)]
-  util.report(results)
+def _exported(layer):
+  exported = module.Module()
+  exported.serve = util.function(
+      lambda x: layer(x), input_signature=[tensor_spec.TensorSpec([None, 1])]
+  )
+  return exported
 
 
 class KerasLossTest(util.TestCase):
@@ -76,9 +73,12 @@ class KerasLossTest(util.TestCase):
     if not _PACKAGES:
       self.skipTest("Keras 3.0 to 3.7 does not share losses among replicas.")
 
-  def test_early_trace_on_two_workers(self):
-    for results in util.run_workers(__file__):
-      self.assertAllClose(results, [3.0] * 4 * len(_PACKAGES))
+  def test_each_count_gets_its_own_trace(self):
+    for keras in _PACKAGES.values():
+      for jit_compile in (False, True):
+        loss = util.function(_loss_of(keras), jit_compile)
+        for replicas in (2, 4):
+          self.assertAllClose(util.total(util.mirrored(replicas), loss), 3.0)
 
   def test_py_function(self):
     for keras in _PACKAGES.values():
@@ -137,8 +137,12 @@ class KerasLossTest(util.TestCase):
         strategy = util.mirrored(2)
         with strategy.scope():
           metric = keras.metrics.MeanMetricWrapper(fn)
-        total = util.total(strategy, lambda m=metric: m(y_true, y_pred))
-        self.assertAllClose(total / 2, 4.0)
+
+        def step(strategy=strategy, metric=metric):
+          strategy.run(metric.update_state, (y_true, y_pred))
+
+        util.function(step)()
+        self.assertAllClose(metric.result(), 4.0)
 
   def test_exported_model_with_add_loss_is_silent(self):
     for keras in _PACKAGES.values():
@@ -150,11 +154,7 @@ class KerasLossTest(util.TestCase):
           self.add_loss(util.nn.scale_regularization_loss(x))
           return 2.0 * x
 
-      exported, layer = module.Module(), Penalized()
-      exported.serve = util.function(
-          lambda x, f=layer: f(x),
-          input_signature=[tensor_spec.TensorSpec([None, 1])],
-      )
+      exported = _exported(Penalized())
       path = self.create_tempdir().full_path
       save.save(exported, path)
       loaded = load.load(path)
@@ -188,7 +188,4 @@ class KerasLossTest(util.TestCase):
 
 
 if __name__ == "__main__":
-  if "--worker" in sys.argv:
-    _work()
-  else:
-    test.main()
+  test.main()
