@@ -1,5 +1,7 @@
 """Tests that half-precision losses are reduced in float32."""
 
+import sys
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import parameterized
@@ -12,8 +14,10 @@ except ImportError:
 
 def mean_error(errors, dtype, weights=None, mask=None, **kwargs):
     y_pred = tf.cast(errors, dtype)[:, None]
-    y_pred._keras_mask = mask
     loss = losses.MeanAbsoluteError(**kwargs)
+    # `fit` takes this step in 2.10, and the loss itself in later releases.
+    utils = sys.modules[losses.Loss.__module__].losses_utils
+    weights = utils.apply_valid_mask(y_pred, weights, mask, loss.reduction)
     return loss(tf.zeros_like(y_pred), y_pred, weights)
 
 
