@@ -52,9 +52,10 @@ class HalfPrecisionLossTest(tf.test.TestCase, parameterized.TestCase):
 
     def test_other_reductions_keep_their_dtype(self):
         mask = tf.constant([True, False])
+        weights = tf.constant([3.0, 3.0], tf.float16)
         for reduction, expected in (("sum", 6.0), ("none", [6.0, 0.0])):
             loss = mean_error(
-                [2.0, 2.0], tf.float16, [3.0, 3.0], mask, reduction=reduction
+                [2.0, 2.0], tf.float16, weights, mask, reduction=reduction
             )
             self.assert_rounded(loss, expected, tf.float16)
 

@@ -38,16 +38,25 @@ def unscaled_by_hand(y_true, y_pred):
     return loss_module.unscale_loss_for_distribution(mse(y_true, y_pred))
 
 
-class Subclass(metrics.Mean):
-    def update_state(self, y_true, y_pred, sample_weight=None):
+class Subclass(metrics.Metric):
+    def __init__(self):
+        super().__init__()
+        self.last = tf.Variable(
+            0.0, synchronization=tf.VariableSynchronization.ON_READ
+        )
+
+    def update_state(self, y_true, y_pred):
         if y_pred[0, 0] > 0:  # Needs AutoGraph.
-            metrics.Mean.update_state(self, mse(y_true, y_pred))
+            self.last.assign(mse(y_true, y_pred))
+
+    def result(self):
+        return self.last.read_value()
 
 
-class CompiledSubclass(metrics.Mean):
+class CompiledSubclass(Subclass):
     @tf.function
-    def update_state(self, y_true, y_pred, sample_weight=None):
-        metrics.Mean.update_state(self, mse(y_true, y_pred))
+    def update_state(self, y_true, y_pred):
+        self.last.assign(mse(y_true, y_pred))
 
 
 class MetricCallsTest(testing.TestCase, parameterized.TestCase):
