@@ -53,12 +53,14 @@ class ComputeFansTest(testing.TestCase):
 
     @unittest.skipUnless(backend.backend() == "tensorflow", "Traces a graph.")
     def test_graph_tensors(self):
+        rows = tf.Variable(3)
+
         @tf.function(jit_compile=True)
         def trace(x):
             self.assert_fans((tf.constant(3), 4, 5), (12, 15))
             self.assert_fans(tf.constant([3, 4, 5]), (12, 15))
             self.assert_fans(tf.TensorShape([3, 4, 5]), (12, 15))
-            for shape in ((tf.shape(x)[0], 4), tf.shape(x)):
+            for shape in ((tf.shape(x)[0], 4), tf.shape(x), (rows, 4)):
                 with self.assertRaisesRegex(TypeError, ERROR + ".*dimension 0"):
                     compute_fans(shape)
 

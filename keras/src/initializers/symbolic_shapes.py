@@ -1,62 +1,56 @@
-"""Lets initializers work on shapes that are only known at run time.
+"""Lets one formula in an initializer serve static and symbolic dimensions.
 
-An initializer passes its shape through `canonical`, or through `packed` if it
-does no arithmetic on it. Both return a shape without tensors as it came. Where
-`is_symbolic` then holds, the functions here stand in for the initializer's
-Python arithmetic, and give the values that it would give.
+An initializer passes its shape through `canonical` on entry. The arithmetic
+here is Python's on numbers, so a static shape adds nothing to the graph. On
+tensors it builds ops that give the same values. It does so with operators,
+which keep 64 bits where `ops` functions may narrow to 32.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from collections.abc import Sequence
+import math
 from typing import Any
 
 from keras.src import ops
-from keras.src.backend import random
 from keras.src.backend.common import dimensions
 from keras.src.backend.common import standardize_dtype
 
-# The standard deviation of a unit normal that is cut off at two deviations.
-_TRUNCATED_STDDEV = 0.87962566103423978
+
+class _SymbolicShape(tuple):  # type: ignore[type-arg]
+    """Ints, and at least one scalar tensor. The tensors have one dtype."""
 
 
 def is_symbolic(shape: Any) -> bool:
-    """Returns whether `shape` is a list or tuple that holds a tensor."""
-    return isinstance(shape, (list, tuple)) and any(map(_is_tensor, shape))
+    """Returns whether `canonical` has left a tensor in `shape`."""
+    return isinstance(shape, _SymbolicShape)
 
 
-def _is_tensor(x: Any) -> bool:
-    return not isinstance(x, (int, list, tuple)) and ops.is_tensor(x)
+def _is_unknown(x: Any) -> bool:
+    return dimensions.is_tensor(x) and dimensions.static_value(x) is None
 
 
-def _needs_int64(dim: Any) -> bool:
-    if _is_tensor(dim):
-        return standardize_dtype(dim.dtype) == "int64"
-    return isinstance(dim, int) and dim >= 2**31
-
-
-def canonical(shape: Any) -> Any:
+def canonical(shape: Any, dtype: str = "int64") -> Any:
     """Splits `shape` into dimensions, as ints wherever their value is known.
 
     Args:
         shape: Anything that an initializer takes as a shape.
+        dtype: The dtype for symbolic dimensions.
 
     Returns:
         `shape` itself if it has no tensor in it, else a tuple of ints and
-        scalar tensors of one dtype.
+        scalar tensors.
     """
-    if _is_tensor(shape):
+    if dimensions.is_tensor(shape):
         shape = dimensions.unstack(shape)
-    if not is_symbolic(shape):
+    is_sequence = isinstance(shape, (list, tuple))
+    if not is_sequence or not any(map(dimensions.is_tensor, shape)):
         return shape
-    dtype = "int64" if any(map(_needs_int64, shape)) else "int32"
     dims = []
-    for axis, dim in enumerate(shape):
+    for axis, dim in enumerate(map(dimensions.resolve, shape)):
         value = dimensions.static_value(dim)
         if value is not None:
             dims.append(value)
-        elif _is_tensor(dim) and "int" in standardize_dtype(dim.dtype):
+        elif _is_unknown(dim) and "int" in standardize_dtype(dim.dtype):
             dims.append(ops.cast(dim, dtype))
         else:
             raise TypeError(
@@ -64,77 +58,47 @@ def canonical(shape: Any) -> Any:
                 f"integer tensor, such as `keras.ops.shape(x)[{axis}]`. "
                 f"Received: shape={shape}"
             )
-    return tuple(dims)
+    return _SymbolicShape(dims) if any(map(_is_unknown, dims)) else tuple(dims)
 
 
-def packed(shape: Any) -> Any:
-    """Returns `shape` in a form that ops take even if it has int64 tensors."""
-    if is_symbolic(shape) and any(map(_needs_int64, shape)):
-        shape = canonical(shape)
-        if is_symbolic(shape):
-            return ops.convert_to_tensor(shape)
-    return shape
+def cast(x: Any, dtype: Any) -> Any:
+    """Casts a tensor. A number stays as it is, for an op to convert."""
+    return ops.cast(x, standardize_dtype(dtype)) if _is_unknown(x) else x
 
 
-def _product(dims: Iterable[Any], dtype: str) -> Any:
-    product = ops.ones((), dtype)
-    for dim in dims:
-        product *= ops.cast(dim, dtype) if _is_tensor(dim) else dim
-    return product
+def as_float(dim: Any) -> Any:
+    """Returns `float(dim)`. A tensor gets a Python float's precision."""
+    return ops.cast(dim, "float64") if _is_unknown(dim) else float(dim)
 
 
-def variance_scaling(initializer: Any, shape: Sequence[Any], dtype: Any) -> Any:
-    """Draws what a `VarianceScaling` does, for a canonical shape.
+def sqrt(x: Any) -> Any:
+    """Returns `math.sqrt(x)`."""
+    return x**0.5 if _is_unknown(x) else math.sqrt(x)
 
-    The arithmetic is in float64, as Python's is, and is rounded once at the
-    end. Fans would overflow float16, and their products int32.
+
+def maximum(a: Any, b: Any) -> Any:
+    """Returns `max(a, b)`."""
+    if _is_unknown(a) or _is_unknown(b):
+        gap = b - a
+        return a + gap * ops.cast(gap > 0, gap.dtype)
+    return max(a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """Returns `min(a, b)`."""
+    if _is_unknown(a) or _is_unknown(b):
+        return a + b - maximum(a, b)
+    return min(a, b)
+
+
+def transpose_if(condition: Any, matrix: Any) -> Any:
+    """Returns the elements of `matrix`, transposed if `condition` holds.
+
+    The caller reshapes them: they come flat for a symbolic `condition`, on
+    which their shape would depend.
     """
-    input_axes = getattr(initializer, "input_axes", None)
-    output_axes = getattr(initializer, "output_axes", None)
-    if input_axes is None or output_axes is None:
-        receptive_field = range(len(shape) - 2)
-        input_axes = [*receptive_field, max(len(shape) - 2, 0)]
-        output_axes = [*receptive_field, -1]
-    fan_in = _product((shape[axis] for axis in input_axes), "float64")
-    fan_out = _product((shape[axis] for axis in output_axes), "float64")
-    if initializer.mode == "fan_in":
-        fan = fan_in
-    elif initializer.mode == "fan_out":
-        fan = fan_out
-    else:
-        fan = (fan_in + fan_out) / 2.0
-    # Operators keep float64, which `ops` functions may narrow to `floatx`.
-    too_small = ops.cast(fan < 1.0, "float64")
-    scale = float(initializer.scale) / (fan + too_small * (1.0 - fan))
-
-    dtype = standardize_dtype(dtype)
-    kwargs = {"dtype": dtype, "seed": initializer.seed}
-    if initializer.distribution == "uniform":
-        limit = ops.cast((3.0 * scale) ** 0.5, dtype)
-        return random.uniform(shape, minval=-limit, maxval=limit, **kwargs)
-    if initializer.distribution == "untruncated_normal":
-        stddev = ops.cast(scale**0.5, dtype)
-        return random.normal(shape, stddev=stddev, **kwargs)
-    stddev = ops.cast(scale**0.5 / _TRUNCATED_STDDEV, dtype)
-    return random.truncated_normal(shape, stddev=stddev, **kwargs)
-
-
-def orthogonal(shape: Sequence[Any], dtype: Any, seed: Any) -> Any:
-    """Draws what `Orthogonal` does before its gain, for a canonical shape."""
-    rows = _product(shape[:-1], "int32")
-    cols = _product(shape[-1:], "int32")
-    tall = (ops.maximum(rows, cols), ops.minimum(rows, cols))
-    q, r = ops.qr(random.normal(tall, seed=seed, dtype=dtype))
-    q = q * ops.sign(ops.diagonal(r))
-    # Both are reshaped first, since `q` and its transpose differ in shape.
-    return ops.where(
-        rows < cols, ops.reshape(ops.transpose(q), shape), ops.reshape(q, shape)
-    )
-
-
-def identity(shape: Sequence[Any], dtype: str) -> Any:
-    """Returns `ops.eye(*shape)` for a canonical shape."""
-    rows, cols = (
-        ops.arange(ops.cast(n, "int32"), dtype="int32") for n in shape
-    )
-    return ops.cast(ops.equal(rows[:, None], cols[None, :]), dtype)
+    if _is_unknown(condition):
+        return ops.where(
+            condition, ops.ravel(ops.transpose(matrix)), ops.ravel(matrix)
+        )
+    return ops.transpose(matrix) if condition else matrix

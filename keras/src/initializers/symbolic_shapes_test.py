@@ -4,6 +4,7 @@ import random
 import unittest
 
 import numpy as np
+import pytest
 from absl.testing import absltest
 from absl.testing import parameterized
 
@@ -62,17 +63,28 @@ def orthogonal():
     return type(initializer)(gain=1.5, seed=3)
 
 
-class EagerShapeTest(testing.TestCase):
-    def test_tensors_in_a_shape(self):
-        shape = (ops.convert_to_tensor(3), 5)
-        for initializer in (scaling("fan_avg", "uniform"), orthogonal()):
-            self.assertAllClose(initializer(shape), initializer((3, 5)))
+def shaped_cases():
+    """The initializers that look at their shape."""
+    return [initializers.Identity(gain=2.0), initializers.GlorotUniform(seed=1)]
+
+
+def plain_cases():
+    """The initializers that hand their shape to an op."""
+    return [
+        initializers.Zeros(),
+        initializers.Ones(),
+        initializers.Constant(2.5),
+        initializers.Constant(np.arange(5.0)),
+        initializers.RandomUniform(-2.0, 3.0, seed=1),
+        initializers.RandomNormal(1.0, 2.0, seed=1),
+        initializers.TruncatedNormal(1.0, 2.0, seed=1),
+    ]
 
 
 @unittest.skipUnless(
     backend.backend() == "tensorflow", "Other backends trace static shapes."
 )
-class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
+class ComparisonTestCase(testing.TestCase, parameterized.TestCase):
     def assert_like_static(self, mode, shape, cases, forms, dtype="float32"):
         def draw(dims):
             shapes = [form(dims, shape) for form in forms]
@@ -95,20 +107,95 @@ class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
                         symbolic.tobytes(), static.tobytes(), message
                     )
 
+
+class SymbolicShapeTest(ComparisonTestCase):
+    def test_like_static(self):
+        cases = [*shaped_cases(), orthogonal()]
+        cases.append(scaling("fan_in", "truncated_normal", scale=3))
+        self.assert_like_static("function", (3, 5), cases, [mixed])
+
+    @parameterized.parameters("int32", "int64")
+    def test_variables_in_a_shape(self, dtype):
+        cases = [*shaped_cases(), orthogonal()]
+        sizes = [
+            tf.Variable(3, dtype=dtype),
+            backend.Variable(np.array(3), dtype=dtype, trainable=False),
+        ]
+        for case in cases:
+            for rows in sizes:
+                self.assertAllClose(case((rows, 5)), case((3, 5)))
+        forms = [lambda dims, shape, n=n: (n, 5) for n in sizes]
+        self.assert_like_static("function", (3, 5), cases, forms)
+        self.assert_like_static("function", (3, 5), plain_cases(), forms[:1])
+
+    def test_a_variable_is_read_in_each_call(self):
+        shape = tf.Variable([3, 5])
+        glorot = initializers.GlorotUniform()
+        draw = tf.function(lambda: glorot(shape))
+        self.assertEqual(draw().shape, (3, 5))
+        shape.assign([4, 2])
+        self.assertEqual(draw().shape, (4, 2))
+
+    @parameterized.product(jit_compile=[False, True], any_batch=[False, True])
+    def test_initializer_in_a_compiled_call(self, jit_compile, any_batch):
+        signature = [tf.TensorSpec([None, 50], "int32")] if any_batch else None
+
+        class Net(models.Model):
+            @tf.function(jit_compile=jit_compile, input_signature=signature)
+            def call(self, ids):
+                glorot = initializers.get("glorot_uniform")
+                return glorot((tf.shape(ids)[0], 128))
+
+        net = Net()
+        for rows in (32, 500):
+            values = net(tf.zeros([rows, 50], "int32"))
+            self.assertEqual(values.shape, (rows, 128))
+            limit = np.sqrt(6 / (rows + 128))
+            self.assertBetween(np.abs(values).max() / limit, 0.99, 1.000001)
+        traces = net.call.experimental_get_tracing_count()
+        self.assertEqual(traces, 1 if any_batch else 2)
+
+    def test_unusable_shapes_are_clear_errors(self):
+        initializer = initializers.GlorotUniform()
+        with tf.Graph().as_default():
+            dim = tf.compat.v1.placeholder("int32", [])
+            with self.assertRaisesRegex(ValueError, "number of dim.*ensure"):
+                initializer(tf.compat.v1.placeholder("int32", [None]))
+            for bad in (None, tf.cast(dim, "float32")):
+                with self.assertRaisesRegex(TypeError, "Dimension 1.*integer"):
+                    initializer((dim, bad))
+
+
+class EagerShapeTest(testing.TestCase):
+    def test_tensors_in_a_shape(self):
+        shape = (ops.convert_to_tensor(3), 5)
+        for initializer in (scaling("fan_avg", "uniform"), orthogonal()):
+            self.assertAllClose(initializer(shape), initializer((3, 5)))
+
+
+@pytest.mark.slow
+class SweepTest(ComparisonTestCase):
     @parameterized.parameters(*MODES)
     def test_every_form(self, mode):
-        cases = [
-            initializers.Zeros(),
-            initializers.Ones(),
-            initializers.Constant(2.5),
-            initializers.Constant(np.arange(5.0)),
-            initializers.Identity(gain=2.0),
-            initializers.RandomUniform(-2.0, 3.0, seed=1),
-            initializers.RandomNormal(1.0, 2.0, seed=1),
-            initializers.TruncatedNormal(1.0, 2.0, seed=1),
-            initializers.GlorotUniform(seed=1),
-        ]
-        self.assert_like_static(mode, (3, 5), cases, FORMS)
+        self.assert_like_static(mode, (3, 5), shaped_cases(), FORMS)
+
+    @parameterized.parameters(*MODES)
+    def test_every_form_reaches_the_ops(self, mode):
+        try:
+            with tf.Graph().as_default():
+                tf.random.normal(mixed(tf.constant([1, 1]), (1, 1)))
+        except TypeError:
+            self.skipTest("The ops refuse int32 beside int64 in a shape.")
+        self.assert_like_static(mode, (3, 5), plain_cases(), FORMS)
+
+    @parameterized.product(mode=MODES[:2], dtype=["bfloat16", "float16"])
+    def test_orthogonal_in_half_precision(self, mode, dtype):
+        try:
+            run("function", lambda _: orthogonal()((2, 2), "bfloat16"), ())
+        except TypeError:
+            self.skipTest("`Orthogonal` takes no bfloat16 on a static shape.")
+        for shape in [(2, 2049), (2048, 2)][: 1 if mode == "xla" else 2]:
+            self.assert_like_static(mode, shape, [orthogonal()], [mixed], dtype)
 
     @parameterized.parameters(*MODES)
     def test_variance_scaling_options(self, mode):
@@ -157,35 +244,6 @@ class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
                 [rng.choice(FORMS)],
                 rng.choice(["float16", "bfloat16", "float32", "float64"]),
             )
-
-    @parameterized.product(jit_compile=[False, True], any_batch=[False, True])
-    def test_initializer_in_a_compiled_call(self, jit_compile, any_batch):
-        signature = [tf.TensorSpec([None, 50], "int32")] if any_batch else None
-
-        class Net(models.Model):
-            @tf.function(jit_compile=jit_compile, input_signature=signature)
-            def call(self, ids):
-                glorot = initializers.get("glorot_uniform")
-                return glorot((tf.shape(ids)[0], 128))
-
-        net = Net()
-        for rows in (32, 500):
-            values = net(tf.zeros([rows, 50], "int32"))
-            self.assertEqual(values.shape, (rows, 128))
-            limit = np.sqrt(6 / (rows + 128))
-            self.assertBetween(np.abs(values).max() / limit, 0.99, 1.000001)
-        traces = net.call.experimental_get_tracing_count()
-        self.assertEqual(traces, 1 if any_batch else 2)
-
-    def test_unusable_shapes_are_clear_errors(self):
-        initializer = initializers.GlorotUniform()
-        with tf.Graph().as_default():
-            dim = tf.compat.v1.placeholder("int32", [])
-            with self.assertRaisesRegex(ValueError, "number of dim.*ensure"):
-                initializer(tf.compat.v1.placeholder("int32", [None]))
-            for bad in (None, tf.cast(dim, "float32")):
-                with self.assertRaisesRegex(TypeError, "Dimension 1.*integer"):
-                    initializer((dim, bad))
 
 
 if __name__ == "__main__":

@@ -12,17 +12,16 @@
 # See the License for the specific language governing permissions and
 # limitations under the License.
 # ==============================================================================
-"""Lets initializers work on shapes that are only known at run time.
+"""Lets one formula in an initializer serve static and symbolic dimensions.
 
-An initializer passes its shape through `canonical`, or through `packed` if it
-does no arithmetic on it. Both return a shape without tensors as it came. Where
-`is_symbolic` then holds, the functions here stand in for the initializer's
-Python arithmetic, and give the values that it would give.
+An initializer passes its shape through `canonical` on entry. The arithmetic
+here is Python's on numbers, so a static shape adds nothing to the graph. On
+tensors it builds ops that give the same values.
 """
 
 from __future__ import annotations
 
-from collections import abc
+import math
 from typing import Any
 
 from tensorflow.python.framework import constant_op
@@ -32,188 +31,134 @@ from tensorflow.python.framework import tensor_shape
 from tensorflow.python.framework import tensor_util
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import gen_array_ops
-from tensorflow.python.ops import gen_linalg_ops
 from tensorflow.python.ops import math_ops
 
-# The standard deviation of a unit normal that is cut off at two deviations.
-_TRUNCATED_STDDEV = 0.87962566103423978
 
-
-def _is_tensor(value: Any) -> bool:
-  # The first test spares plain shapes the cost of the second.
-  return not isinstance(value, (int, list, tuple)) and tensor_util.is_tf_type(
-      value
-  )
+class _SymbolicShape(tuple):  # type: ignore[type-arg]
+  """Ints, and at least one scalar tensor. The tensors have one dtype."""
 
 
 def is_symbolic(shape: Any) -> bool:
-  """Returns whether `shape` is a list or tuple that holds a tensor."""
-  return isinstance(shape, (list, tuple)) and any(map(_is_tensor, shape))
+  """Returns whether `canonical` has left a tensor in `shape`."""
+  return isinstance(shape, _SymbolicShape)
 
 
-def _static_if_possible(dim: Any) -> Any:
+def _is_tensor(x: Any) -> bool:
+  # The first test spares plain shapes the cost of the second.
+  plain = isinstance(x, (int, float, list, tuple))
+  return not plain and tensor_util.is_tensor(x)
+
+
+def _is_unknown(x: Any) -> bool:
+  return _is_tensor(x) and tensor_util.constant_value(x) is None
+
+
+def _resolve(dim: Any) -> Any:
+  """Returns a dimension as a number if its value is known, else as a tensor."""
   if not _is_tensor(dim):
     return tensor_shape.dimension_value(dim)
-  value = tensor_util.constant_value(dim)
-  try:
-    return int(dim if value is None else value)
-  except (TypeError, NotImplementedError):
-    return ops.convert_to_tensor(dim)
+  if _is_unknown(dim):
+    dim = ops.convert_to_tensor(dim)  # Reads a variable.
+  return dim if _is_unknown(dim) else int(tensor_util.constant_value(dim))
 
 
-def _needs_int64(dim: Any) -> bool:
-  if _is_tensor(dim):
-    return dim.dtype == dtypes.int64
-  return isinstance(dim, int) and dim > dtypes.int32.max
+def _unstack(shape: Any) -> list[Any]:
+  if not shape.shape.is_fully_defined():
+    raise ValueError(
+        "This initializer needs to know the number of dimensions while "
+        "tracing. Set it with `tf.ensure_shape(shape, [rank])`. "
+        f"Received: shape={shape}"
+    )
+  vector = ops.convert_to_tensor(shape)
+  known = tensor_util.constant_value_as_shape(vector)
+  sizes = known.with_rank(vector.shape.as_list()[0]).as_list()
+  return [vector[i] if n is None else n for i, n in enumerate(sizes)]
 
 
-def _cast(shape: Any, dtype: dtypes.DType) -> tuple[Any, ...]:
-  """Returns `shape` with `dtype` on each of its tensors."""
-  dims = []
-  for axis, dim in enumerate(shape):
-    if _is_tensor(dim):
-      valid = dim.dtype.is_integer and not dim.shape.rank
-      dims.append(math_ops.cast(dim, dtype))
-    else:
-      dims.append(tensor_shape.dimension_value(dim))
-      valid = dims[-1] is not None
-    if not valid:
-      raise TypeError(
-          f"Dimension {axis} of `shape` must be an int or a scalar integer "
-          f"tensor, such as `tf.shape(x)[{axis}]`. Received: shape={shape}"
-      )
-  return tuple(dims)
-
-
-def canonical(shape: Any, dtype: dtypes.DType | None = None) -> Any:
+def canonical(shape: Any, dtype: dtypes.DType = dtypes.int64) -> Any:
   """Splits `shape` into dimensions, as ints wherever their value is known.
 
   Args:
     shape: Anything that an initializer takes as a shape.
-    dtype: The dtype for symbolic dimensions. By default it is int32, unless a
-      dimension needs int64.
+    dtype: The dtype for symbolic dimensions.
 
   Returns:
     `shape` itself if it has no tensor in it, else a tuple of ints and scalar
-    tensors of one dtype.
+    tensors.
 
   Raises:
     TypeError: If a dimension beside a symbolic one is not an integer.
     ValueError: If `shape` is a tensor of unknown length.
   """
   if _is_tensor(shape) and shape.shape.rank in (1, None):
-    if not shape.shape.is_fully_defined():
-      raise ValueError(
-          "This initializer needs to know the number of dimensions while "
-          "tracing. Set it with `tf.ensure_shape(shape, [rank])`. "
-          f"Received: shape={shape}"
-      )
-    vector = ops.convert_to_tensor(shape)
-    known = tensor_util.constant_value_as_shape(vector)
-    sizes = known.with_rank(vector.shape.as_list()[0]).as_list()
-    shape = [vector[i] if n is None else n for i, n in enumerate(sizes)]
-  if not is_symbolic(shape):
+    shape = _unstack(shape)
+  if not isinstance(shape, (list, tuple)) or not any(map(_is_tensor, shape)):
     return shape
-  dims = tuple(map(_static_if_possible, shape))
-  if not is_symbolic(dims):
+  dims = tuple(map(_resolve, shape))
+  if not any(map(_is_tensor, dims)):
     return dims
-  if dtype is None:
-    dtype = dtypes.int64 if any(map(_needs_int64, dims)) else dtypes.int32
-  return _cast(dims, dtype)
+  for axis, dim in enumerate(dims):
+    if dim is None or (
+        _is_tensor(dim) and (dim.shape.rank or not dim.dtype.is_integer)
+    ):
+      raise TypeError(
+          f"Dimension {axis} of `shape` must be an int or a scalar integer "
+          f"tensor, such as `tf.shape(x)[{axis}]`. Received: shape={shape}"
+      )
+  return _SymbolicShape(cast(dim, dtype) for dim in dims)
 
 
-def packed(shape: Any) -> Any:
-  """Returns `shape` in a form that ops take even if it has int64 tensors."""
-  if is_symbolic(shape) and any(map(_needs_int64, shape)):
-    return ops.convert_to_tensor(_cast(shape, dtypes.int64), dtypes.int64)
-  return shape
+def cast(x: Any, dtype: dtypes.DType) -> Any:
+  """Casts a tensor. A number stays as it is, for an op to convert."""
+  return math_ops.cast(x, dtype) if _is_unknown(x) else x
 
 
-def _product(dims: abc.Sequence[Any], dtype: dtypes.DType) -> Any:
-  product = constant_op.constant(1, dtype)
-  for dim in dims:
-    product *= math_ops.cast(dim, dtype) if _is_tensor(dim) else dim
-  return product
+def as_int(dim: Any) -> Any:
+  """Returns `int(dim)`. A tensor stays as it is."""
+  return dim if _is_unknown(dim) else int(dim)
 
 
-def variance_scaling(
-    initializer: Any,
-    generator: Any,
-    full_shape: abc.Sequence[Any],
-    shape: Any,
-    dtype: dtypes.DType,
-    **kwargs: Any,
-) -> Any:
-  """Draws what a `VarianceScaling` initializer does, for a symbolic shape.
-
-  The arithmetic is in float64, as Python's is, and is rounded once at the end.
-  Fans would overflow float16, and their products int32.
-
-  Args:
-    initializer: Gives the `scale`, `mode` and `distribution`.
-    generator: Has `truncated_normal`, `random_normal` and `random_uniform`.
-    full_shape: The canonical shape that the fans are taken from.
-    shape: The shape to draw, which differs for a partition.
-    dtype: The dtype to draw.
-    **kwargs: Passed on to the generator.
-
-  Returns:
-    A tensor of the given `shape` and `dtype`.
-  """
-  inputs, outputs = full_shape[-2:][0], full_shape[-1]  # The same in a vector.
-  fan_in = _product([*full_shape[:-2], inputs], dtypes.float64)
-  fan_out = _product([*full_shape[:-2], outputs], dtypes.float64)
-  if initializer.mode == "fan_in":
-    fan = fan_in
-  elif initializer.mode == "fan_out":
-    fan = fan_out
-  else:
-    fan = (fan_in + fan_out) / 2.0
-  scale = float(initializer.scale) / math_ops.maximum(fan, 1.0)
-
-  if initializer.distribution == "uniform":
-    limit = math_ops.cast(math_ops.sqrt(3.0 * scale), dtype)
-    return generator.random_uniform(shape, -limit, limit, dtype, **kwargs)
-  if initializer.distribution == "untruncated_normal":
-    stddev = math_ops.cast(math_ops.sqrt(scale), dtype)
-    return generator.random_normal(shape, 0.0, stddev, dtype, **kwargs)
-  stddev = math_ops.cast(math_ops.sqrt(scale) / _TRUNCATED_STDDEV, dtype)
-  return generator.truncated_normal(shape, 0.0, stddev, dtype, **kwargs)
+def as_float(dim: Any) -> Any:
+  """Returns `float(dim)`. A tensor gets a Python float's precision."""
+  return math_ops.cast(dim, dtypes.float64) if _is_unknown(dim) else float(dim)
 
 
-def unit_scaling_limit(
-    shape: abc.Sequence[Any], factor: float, dtype: dtypes.DType
-) -> Any:
-  """Returns the bound of `UniformUnitScaling` for a canonical shape."""
-  inputs = math_ops.maximum(_product(shape[:-1], dtypes.float64), 1.0)
-  return math_ops.cast(math_ops.sqrt(3.0 / inputs) * float(factor), dtype)
+def sqrt(x: Any) -> Any:
+  """Returns `math.sqrt(x)`."""
+  return math_ops.sqrt(x) if _is_unknown(x) else math.sqrt(x)
 
 
-def orthogonal(
-    generator: Any,
-    shape: abc.Sequence[Any],
-    dtype: dtypes.DType,
-    **kwargs: Any,
-) -> Any:
-  """Draws what `Orthogonal` does before its gain, for a canonical shape."""
-  rows = _product(shape[:-1], dtypes.int64)
-  cols = _product(shape[-1:], dtypes.int64)
-  tall = [math_ops.maximum(rows, cols), math_ops.minimum(rows, cols)]
-  q, r = gen_linalg_ops.qr(generator.random_normal(tall, dtype=dtype, **kwargs))
-  q *= math_ops.sign(array_ops.matrix_diag_part(r))
-  # A permutation, since the branches of a `cond` would differ in shape.
-  q = array_ops.transpose(q, array_ops.where_v2(rows < cols, [1, 0], [0, 1]))
-  return array_ops.reshape(q, shape)
+def maximum(a: Any, b: Any) -> Any:
+  """Returns `max(a, b)`."""
+  if _is_unknown(a):
+    return math_ops.maximum(a, b)
+  return math_ops.maximum(b, a) if _is_unknown(b) else max(a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+  """Returns `min(a, b)`."""
+  if _is_unknown(a):
+    return math_ops.minimum(a, b)
+  return math_ops.minimum(b, a) if _is_unknown(b) else min(a, b)
+
+
+def transpose_if(condition: Any, matrix: Any) -> Any:
+  """Returns the transpose of `matrix` if `condition` holds, else `matrix`."""
+  if _is_unknown(condition):
+    # A permutation, since the branches of a `cond` would differ in shape.
+    permutation = array_ops.where_v2(condition, [1, 0], [0, 1])
+    return array_ops.transpose(matrix, permutation)
+  return array_ops.matrix_transpose(matrix) if condition else matrix
 
 
 def constant(
     value: Any,
-    shape: abc.Sequence[Any],
+    shape: Any,
     dtype: dtypes.DType | None,
     pad: bool = False,
     verify_shape: bool = False,
 ) -> Any:
-  """Returns `tf.constant(value, dtype, shape)` for a canonical shape.
+  """Returns `tf.constant(value, dtype, shape)` for a symbolic shape.
 
   Args:
     value: One element to fill `shape` with, or its elements in order.
@@ -226,14 +171,15 @@ def constant(
     A tensor. An op fails when it runs if `value` does not suit `shape`.
   """
   value = constant_op.constant(value, dtype)
+  shape = ops.convert_to_tensor(shape)
   size = value.shape.num_elements()
   elements = array_ops.reshape(value, [-1])
   if size == 1:
     result = array_ops.fill(shape, elements[0])
   else:
     if pad and size:
-      missing = _product(shape, dtypes.int64) - size
-      padding = array_ops.fill([missing], elements[-1])
+      missing = math_ops.reduce_prod(shape, keepdims=True) - size
+      padding = array_ops.fill(missing, elements[-1])
       elements = array_ops.concat([elements, padding], 0)
     result = array_ops.reshape(elements, shape)
   if verify_shape:
@@ -257,7 +203,7 @@ def convolution_shape(shape: Any, name: str) -> Any:
 
 def known_greater(a: Any, b: Any) -> bool:
   """Returns whether the dimension `a` is greater than `b` while tracing."""
-  return not is_symbolic((a, b)) and a > b
+  return not _is_unknown(a) and not _is_unknown(b) and a > b
 
 
 def checked(tensor: Any, shape: Any) -> Any:

@@ -1,23 +1,18 @@
-"""Runs the tests of TensorFlow's `constant_fans` on tf-keras or Keras 2."""
+"""Tests `_compute_fans` in tf-keras or Keras 2."""
 
-import importlib
-import pathlib
-import sys
+import inspect
 
 import tensorflow as tf
-
-_ROOT = pathlib.Path(__file__).absolute().parents[3]
-sys.path.append(str(_ROOT / "tensorflow/python/ops"))
-base = importlib.import_module("test_xla_initializers_dynamic_shapes")
+from tensorflow.python.ops import constant_fans_test_util
 
 try:
     from tf_keras import initializers
 except ImportError:
-    from keras import initializers
+    initializers = tf.keras.initializers
 
 
-class TfKerasTest(base.ConstantFansTests, tf.test.TestCase):
-    module = sys.modules[initializers.Orthogonal.__call__.__module__]
+class TfKerasTest(constant_fans_test_util.ConstantFansTests, tf.test.TestCase):
+    module = inspect.getmodule(initializers.Orthogonal.__call__)
 
 
 if __name__ == "__main__":

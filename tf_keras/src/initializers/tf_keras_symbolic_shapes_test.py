@@ -1,23 +1,20 @@
-"""Runs the tests of TensorFlow's `symbolic_shapes` on tf-keras or Keras 2."""
+"""Tests the initializers of tf-keras or Keras 2 on symbolic shapes."""
 
-import importlib
-import pathlib
-import sys
+import inspect
 
 import tensorflow as tf
-
-_ROOT = pathlib.Path(__file__).absolute().parents[3]
-sys.path.append(str(_ROOT / "tensorflow/python/ops"))
-base = importlib.import_module("initializer_shapes_test")
+from tensorflow.python.ops import symbolic_shapes_test_util
 
 try:
     from tf_keras import initializers
 except ImportError:
-    from keras import initializers
+    initializers = tf.keras.initializers
 
 
-class TfKerasTest(base.StatelessSymbolicShapeTests, tf.test.TestCase):
-    module = sys.modules[initializers.Orthogonal.__call__.__module__]
+class TfKerasTest(
+    symbolic_shapes_test_util.SymbolicShapeTests, tf.test.TestCase
+):
+    module = inspect.getmodule(initializers.Orthogonal.__call__)
 
     def test_partition_offset_has_to_be_static(self):
         def draw(dims):
@@ -26,7 +23,7 @@ class TfKerasTest(base.StatelessSymbolicShapeTests, tf.test.TestCase):
             )
 
         with self.assertRaisesRegex(TypeError, "dimension 1 of it.*Python int"):
-            base._run("function", draw, (2,))
+            self.run_in("function", draw, (2,))
 
 
 if __name__ == "__main__":

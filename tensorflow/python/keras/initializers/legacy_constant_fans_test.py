@@ -12,23 +12,18 @@
 # See the License for the specific language governing permissions and
 # limitations under the License.
 # ==============================================================================
-"""Runs the tests of `constant_fans` on the legacy Keras initializers."""
+"""Tests how the legacy `_compute_fans` turns dimensions into ints."""
 
-import importlib
-import pathlib
-import sys
-
-import tensorflow as tf
-
+from tensorflow.python.compat import v2_compat
 from tensorflow.python.keras.initializers import initializers_v2
+from tensorflow.python.ops import constant_fans_test_util
+from tensorflow.python.platform import test
 
-sys.path.append(str(pathlib.Path(__file__).absolute().parents[2] / "ops"))
-base = importlib.import_module("test_xla_initializers_dynamic_shapes")
 
-
-class LegacyKerasTest(base.ConstantFansTests, tf.test.TestCase):
+class LegacyKerasTest(constant_fans_test_util.ConstantFansTests, test.TestCase):
   module = initializers_v2
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  v2_compat.enable_v2_behavior()
+  test.main()

@@ -12,23 +12,20 @@
 # See the License for the specific language governing permissions and
 # limitations under the License.
 # ==============================================================================
-"""Runs the tests of `symbolic_shapes` on the legacy Keras initializers."""
+"""Tests the legacy Keras initializers on symbolic shapes."""
 
-import importlib
-import pathlib
-import sys
-
-import tensorflow as tf
-
+from tensorflow.python.compat import v2_compat
 from tensorflow.python.keras.initializers import initializers_v2
+from tensorflow.python.ops import symbolic_shapes_test_util
+from tensorflow.python.platform import test
 
-sys.path.append(str(pathlib.Path(__file__).absolute().parents[2] / "ops"))
-base = importlib.import_module("initializer_shapes_test")
 
-
-class LegacyKerasTest(base.StatelessSymbolicShapeTests, tf.test.TestCase):
+class LegacyKerasTest(
+    symbolic_shapes_test_util.SymbolicShapeTests, test.TestCase
+):
   module = initializers_v2
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  v2_compat.enable_v2_behavior()
+  test.main()
