@@ -36,11 +36,11 @@ def qr(matrix: Any, dtype: Any) -> list[Any]:
     # is used, so that a seed keeps its values.
     if not hasattr(backend, "qr_limits"):
         return through_float32("float16")
-    too_tall = ops.shape(matrix)[0] > backend.qr_limits.MAX_FLOAT16_ROWS
-    if isinstance(too_tall, bool):
-        return through_float32("float16") if too_tall else list(ops.qr(matrix))
+    rows, limit = matrix.shape[0], backend.qr_limits.MAX_FLOAT16_ROWS
+    if rows is not None and rows <= limit:
+        return list(ops.qr(matrix))
     return ops.cond(
-        too_tall,
+        ops.shape(matrix)[0] > limit,
         lambda: through_float32("float16"),
         lambda: list(ops.qr(matrix)),
     )

@@ -29,12 +29,13 @@ def _is_unknown(x: Any) -> bool:
     return dimensions.is_tensor(x) and dimensions.static_value(x) is None
 
 
-def canonical(shape: Any, dtype: str = "int64") -> Any:
+def canonical(shape: Any, dtype: str = "int64", check: bool = True) -> Any:
     """Splits `shape` into dimensions, as ints wherever their value is known.
 
     Args:
         shape: Anything that an initializer takes as a shape.
         dtype: The dtype for symbolic dimensions.
+        check: False leaves `None` and floats to the op that gets the shape.
 
     Returns:
         `shape` itself if it has no tensor in it, else a tuple of ints and
@@ -52,6 +53,8 @@ def canonical(shape: Any, dtype: str = "int64") -> Any:
             dims.append(value)
         elif _is_unknown(dim) and "int" in standardize_dtype(dim.dtype):
             dims.append(ops.cast(dim, dtype))
+        elif not check:
+            dims.append(dim)
         else:
             raise TypeError(
                 f"Dimension {axis} of `shape` must be an int or a scalar "

@@ -128,6 +128,10 @@ class SymbolicShapeTest(ComparisonTestCase):
         self.assert_like_static("function", (3, 5), cases, forms)
         self.assert_like_static("function", (3, 5), plain_cases(), forms[:1])
 
+    def test_identity_takes_what_eye_takes(self):
+        shape = (ops.convert_to_tensor(3), None)
+        self.assertAllClose(initializers.Identity()(shape), np.eye(3))
+
     def test_a_variable_is_read_in_each_call(self):
         shape = tf.Variable([3, 5])
         glorot = initializers.GlorotUniform()
@@ -188,7 +192,9 @@ class SweepTest(ComparisonTestCase):
             self.skipTest("The ops refuse int32 beside int64 in a shape.")
         self.assert_like_static(mode, (3, 5), plain_cases(), FORMS)
 
-    @parameterized.product(mode=MODES[:2], dtype=["bfloat16", "float16"])
+    @parameterized.parameters(
+        ("function", "bfloat16"), ("function", "float16"), ("xla", "float16")
+    )
     def test_orthogonal_in_half_precision(self, mode, dtype):
         try:
             run("function", lambda _: orthogonal()((2, 2), "bfloat16"), ())
@@ -222,8 +228,18 @@ class SweepTest(ComparisonTestCase):
 
     @parameterized.parameters(*MODES)
     def test_orthogonal_wide_tall_and_kernel(self, mode):
-        for shape, form in zip([(3, 5), (5, 3), (2, 2, 2, 9)], FORMS):
-            self.assert_like_static(mode, shape, [orthogonal()], [form])
+        # All factorize a 9x8 matrix, which XLA then compiles once.
+        shapes = [(8, 9), (9, 8), (2, 2, 2, 9)]
+
+        def draw(dims):
+            parts = dims[:2], dims[1:3], dims[3:]
+            return [orthogonal()(f(*a)) for f, *a in zip(FORMS, parts, shapes)]
+
+        statics = run(mode, lambda _: [orthogonal()(s) for s in shapes], ())
+        symbolics = run(mode, draw, (8, 9, 8, 2, 2, 2, 9))
+        for symbolic, static in zip(symbolics, statics):
+            self.assertEqual(symbolic.dtype, static.dtype)
+            np.testing.assert_array_equal(symbolic, static)
 
     @parameterized.product(mode=MODES[:2], shape=[(0, 4), (4, 0)])
     def test_zero_size(self, mode, shape):

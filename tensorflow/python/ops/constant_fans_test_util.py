@@ -33,13 +33,13 @@ _ERROR = "^Cannot compute fan_in/fan_out"
 
 # Name in snake case, name in camel case, variance at fans of 64 and 256.
 _FAMILY = (
-    ("glorot_uniform", "GlorotUniform", 2 / 320),
-    ("glorot_normal", "GlorotNormal", 2 / 320),
-    ("he_uniform", "HeUniform", 2 / 64),
-    ("he_normal", "HeNormal", 2 / 64),
-    ("lecun_uniform", "LecunUniform", 1 / 64),
-    ("lecun_normal", "LecunNormal", 1 / 64),
-    ("VarianceScaling", "VarianceScaling", 1 / 64),
+  ("glorot_uniform", "GlorotUniform", 2 / 320),
+  ("glorot_normal", "GlorotNormal", 2 / 320),
+  ("he_uniform", "HeUniform", 2 / 64),
+  ("he_normal", "HeNormal", 2 / 64),
+  ("lecun_uniform", "LecunUniform", 1 / 64),
+  ("lecun_normal", "LecunNormal", 1 / 64),
+  ("VarianceScaling", "VarianceScaling", 1 / 64),
 )
 
 
@@ -56,7 +56,10 @@ class ConstantFansTests(initializer_test_util.InitializerTests):
 
   def test_constants_in_a_graph(self) -> None:
     with ops.Graph().as_default():
-      self.assert_fans((constant_op.constant(3), array_ops.size(array_ops.ones([2, 2])), 5), (12, 15))
+      self.assert_fans(
+        (constant_op.constant(3), array_ops.size(array_ops.ones([2, 2])), 5),
+        (12, 15),
+      )
       self.assert_fans(array_ops.shape(array_ops.ones([3, 4, 5])), (12, 15))
 
   def test_every_rank(self) -> None:
@@ -67,10 +70,23 @@ class ConstantFansTests(initializer_test_util.InitializerTests):
 
   def test_every_kind_of_dimension(self) -> None:
     dimension = tensor_shape.Dimension
-    for dim in (3, 3.0, np.int8(3), dimension(3), constant_op.constant(3, dtypes.int64)):
+    for dim in (
+      3,
+      3.0,
+      np.int8(3),
+      dimension(3),
+      constant_op.constant(3, dtypes.int64),
+    ):
       self.assert_fans((dim, 4, 5), (12, 15))
-    self.assert_fans((resource_variable_ops.ResourceVariable(3), 4, 5), (12, 15))
-    for kind in (list, np.array, tensor_shape.TensorShape, constant_op.constant):
+    self.assert_fans(
+      (resource_variable_ops.ResourceVariable(3), 4, 5), (12, 15)
+    )
+    for kind in (
+      list,
+      np.array,
+      tensor_shape.TensorShape,
+      constant_op.constant,
+    ):
       self.assert_fans(kind([3, 4, 5]), (12, 15))
 
   def test_fans_do_not_overflow(self) -> None:
@@ -79,7 +95,7 @@ class ConstantFansTests(initializer_test_util.InitializerTests):
   def test_none_is_a_clear_error(self) -> None:
     for shape in ((4, None), tensor_shape.TensorShape([4, None])):
       with self.assertRaisesRegex(
-          TypeError, _ERROR + r".*dimension 1.*Python int.*shape=\(4, None\)"
+        TypeError, _ERROR + r".*dimension 1.*Python int.*shape=\(4, None\)"
       ):
         self.fans(shape)
     with self.assertRaisesRegex(TypeError, _ERROR):
@@ -91,7 +107,7 @@ class ConstantFansTests(initializer_test_util.InitializerTests):
     def check(dims: Any) -> None:
       for shape in ((dims[0], 4), dims, (rows, 4)):
         with self.assertRaisesRegex(
-            TypeError, _ERROR + ".*dimension 0.*outside `tf.function`"
+          TypeError, _ERROR + ".*dimension 0.*outside `tf.function`"
         ):
           self.fans(shape)
 
@@ -100,8 +116,8 @@ class ConstantFansTests(initializer_test_util.InitializerTests):
 
   def test_concrete_shape_and_constant_tensors_under_xla(self) -> None:
     makers = [
-        getattr(self.module, snake, None) or getattr(self.module, camel)
-        for snake, camel, _ in _FAMILY
+      getattr(self.module, snake, None) or getattr(self.module, camel)
+      for snake, camel, _ in _FAMILY
     ]
 
     def draw(_: Any) -> Any:

@@ -19,10 +19,11 @@ import io
 import re
 
 import demo_xla_initializers_fix as demo
-import tensorflow as tf
+
+from tensorflow.python.platform import test
 
 
-class DemoTest(tf.test.TestCase):
+class DemoTest(test.TestCase):
 
   def test_every_case_works(self):
     with contextlib.redirect_stdout(io.StringIO()) as out:
@@ -39,4 +40,4 @@ class DemoTest(tf.test.TestCase):
 
 
 if __name__ == "__main__":
-  tf.test.main()
+  test.main()

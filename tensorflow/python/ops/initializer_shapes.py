@@ -70,17 +70,22 @@ def _unstack(shape: Any) -> list[Any]:
         f"Received: shape={shape}"
     )
   vector = ops.convert_to_tensor(shape)
+  if not _is_unknown(vector):
+    return [int(n) for n in tensor_util.constant_value(vector)]
   known = tensor_util.constant_value_as_shape(vector)
   sizes = known.with_rank(vector.shape.as_list()[0]).as_list()
   return [vector[i] if n is None else n for i, n in enumerate(sizes)]
 
 
-def canonical(shape: Any, dtype: dtypes.DType = dtypes.int64) -> Any:
+def canonical(
+    shape: Any, dtype: dtypes.DType = dtypes.int64, check: bool = True
+) -> Any:
   """Splits `shape` into dimensions, as ints wherever their value is known.
 
   Args:
     shape: Anything that an initializer takes as a shape.
     dtype: The dtype for symbolic dimensions.
+    check: False leaves `None` and floats to the op that gets the shape.
 
   Returns:
     `shape` itself if it has no tensor in it, else a tuple of ints and scalar
@@ -97,7 +102,7 @@ def canonical(shape: Any, dtype: dtypes.DType = dtypes.int64) -> Any:
   dims = tuple(map(_resolve, shape))
   if not any(map(_is_tensor, dims)):
     return dims
-  for axis, dim in enumerate(dims):
+  for axis, dim in enumerate(dims if check else ()):
     if dim is None or (
         _is_tensor(dim) and (dim.shape.rank or not dim.dtype.is_integer)
     ):

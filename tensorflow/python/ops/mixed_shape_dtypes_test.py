@@ -28,19 +28,18 @@ from tensorflow.python.ops import stateless_random_ops
 from tensorflow.python.platform import test
 
 _OPS = (
-    array_ops.zeros,
-    array_ops.ones,
-    functools.partial(random_ops.random_normal, seed=1),
-    functools.partial(random_ops.random_uniform, seed=1),
-    functools.partial(random_ops.truncated_normal, seed=1),
-    lambda shape: stateless_random_ops.stateless_random_normal(shape, [1, 2]),
+  array_ops.zeros,
+  array_ops.ones,
+  functools.partial(random_ops.random_normal, seed=1),
+  functools.partial(random_ops.random_uniform, seed=1),
+  functools.partial(random_ops.truncated_normal, seed=1),
+  lambda shape: stateless_random_ops.stateless_random_normal(shape, [1, 2]),
 )
 
 
 class MixedShapeDtypesTest(
-    initializer_test_util.InitializerTests, test.TestCase
+  initializer_test_util.InitializerTests, test.TestCase
 ):
-
   def test_either_order_gives_the_values_of_the_static_shape(self):
     def draw(dims):
       wide = math_ops.cast(dims, dtypes.int64)
@@ -64,7 +63,9 @@ class MixedShapeDtypesTest(
       with self.assertRaises(TypeError):
         ops.convert_to_tensor([narrow, math_ops.cast(narrow, dtypes.int64)])
       with self.assertRaises(TypeError):
-        random_ops.random_normal([narrow, math_ops.cast(narrow, dtypes.float32)])
+        random_ops.random_normal(
+          [narrow, math_ops.cast(narrow, dtypes.float32)]
+        )
 
 
 if __name__ == "__main__":

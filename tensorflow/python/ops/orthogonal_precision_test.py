@@ -23,13 +23,13 @@ from tensorflow.python.platform import test
 
 
 class InitOpsV2Test(
-    orthogonal_precision_test_util.OrthogonalPrecisionTests, test.TestCase
+  orthogonal_precision_test_util.OrthogonalPrecisionTests, test.TestCase
 ):
   module = init_ops_v2
 
 
 class InitOpsTest(
-    orthogonal_precision_test_util.OrthogonalPrecisionTests, test.TestCase
+  orthogonal_precision_test_util.OrthogonalPrecisionTests, test.TestCase
 ):
   module = init_ops
 
@@ -46,7 +46,9 @@ class InitOpsTest(
       kernel = initializer(shape, dtypes.bfloat16)
       self.assert_orthogonal(kernel, dtypes.bfloat16)
       self.assertEqual(initializer.dtype, dtypes.float32)
-      self.assert_orthogonal(make(dtype=dtypes.bfloat16)(shape), dtypes.bfloat16)
+      self.assert_orthogonal(
+        make(dtype=dtypes.bfloat16)(shape), dtypes.bfloat16
+      )
 
 
 if __name__ == "__main__":

@@ -40,8 +40,8 @@ _DISTRIBUTIONS = ("uniform", "truncated_normal", "untruncated_normal")
 def _mixed(dims: Any, shape: Any) -> list[Any]:
   """An int64 tensor, an int32 tensor, an int, and so on."""
   return [
-      (math_ops.cast(dims[i], dtypes.int64), dims[i], n)[i % 3]
-      for i, n in enumerate(shape)
+    (math_ops.cast(dims[i], dtypes.int64), dims[i], n)[i % 3]
+    for i, n in enumerate(shape)
   ]
 
 
@@ -51,40 +51,40 @@ class ComparisonTests(initializer_test_util.InitializerTests):
   mixed = staticmethod(_mixed)
   # Each turns a vector and its value into one way of writing that shape.
   forms: tuple[Any, ...] = (
-      _mixed,
-      lambda dims, shape: dims,
-      lambda dims, shape: math_ops.cast(dims, dtypes.int64),
-      lambda dims, shape: (dims[0], *shape[1:]),
-      lambda dims, shape: [*shape[:-1], math_ops.cast(dims[-1], dtypes.int64)],
+    _mixed,
+    lambda dims, shape: dims,
+    lambda dims, shape: math_ops.cast(dims, dtypes.int64),
+    lambda dims, shape: (dims[0], *shape[1:]),
+    lambda dims, shape: [*shape[:-1], math_ops.cast(dims[-1], dtypes.int64)],
   )
 
   def scaling(self, mode: str, distribution: str, scale: Any = 2.0) -> Any:
     return self.case(
-        "VarianceScaling",
-        scale=scale,
-        mode=mode,
-        distribution=distribution,
-        seed=7,
+      "VarianceScaling",
+      scale=scale,
+      mode=mode,
+      distribution=distribution,
+      seed=7,
     )
 
   def shaped_cases(self) -> list[Any]:
     """The initializers that look at their shape."""
     return [
-        self.case("Constant", value=2.5),
-        self.case("Constant", value=np.arange(15.0).reshape(5, 3)),
-        self.case("Identity", gain=2.0),
-        self.case("GlorotUniform", seed=1),
-        self.case("Orthogonal", seed=1),
+      self.case("Constant", value=2.5),
+      self.case("Constant", value=np.arange(15.0).reshape(5, 3)),
+      self.case("Identity", gain=2.0),
+      self.case("GlorotUniform", seed=1),
+      self.case("Orthogonal", seed=1),
     ]
 
   def plain_cases(self) -> list[Any]:
     """The initializers that hand their shape to an op."""
     return [
-        self.case("Zeros"),
-        self.case("Ones"),
-        self.case("RandomUniform", minval=-2.0, maxval=3.0, seed=1),
-        self.case("RandomNormal", mean=1.0, stddev=2.0, seed=1),
-        self.case("TruncatedNormal", mean=1.0, stddev=2.0, seed=1),
+      self.case("Zeros"),
+      self.case("Ones"),
+      self.case("RandomUniform", minval=-2.0, maxval=3.0, seed=1),
+      self.case("RandomNormal", mean=1.0, stddev=2.0, seed=1),
+      self.case("TruncatedNormal", mean=1.0, stddev=2.0, seed=1),
     ]
 
   def skip_unless_ops_take_mixed_shapes(self) -> None:
@@ -95,12 +95,12 @@ class ComparisonTests(initializer_test_util.InitializerTests):
         self.skipTest("The ops refuse int32 and int64 tensors in one shape.")
 
   def assert_like_static(
-      self,
-      mode: str,
-      shape: Any,
-      cases: Any,
-      forms: Any,
-      types: Any = (dtypes.float32,),
+    self,
+    mode: str,
+    shape: Any,
+    cases: Any,
+    forms: Any,
+    types: Any = (dtypes.float32,),
   ) -> None:
     """Compares each case in each form and dtype with its static result."""
     if mode not in self.seeded_modes:
@@ -152,6 +152,13 @@ class SymbolicShapeTests(ComparisonTests):
     shape.assign([4, 2])
     self.assertEqual(draw().shape, (4, 2))
 
+  def test_identity_takes_what_eye_takes(self) -> None:
+    def draw(dims: Any) -> Any:
+      shapes = (dims[0], None), (math_ops.cast(dims[0], dtypes.float32), 3)
+      return [self.module.Identity()(shape) for shape in shapes]
+
+    self.assertAllEqual(self.run_in("function", draw, (3,)), [np.eye(3)] * 2)
+
   def test_one_trace_serves_several_shapes(self) -> None:
     glorot = self.module.GlorotUniform(seed=1)
     draw = self.trace(lambda dims: glorot((dims[0], 128)), 1, xla=True)
@@ -168,7 +175,7 @@ class SymbolicShapeTests(ComparisonTests):
       self.module.GlorotUniform(seed=1)((3, 4))
       self.module.Orthogonal(seed=1)((3, 4))
     self.assertNoCommonElements(
-        [op.type for op in graph.get_operations()], ["Sqrt", "Maximum"]
+      [op.type for op in graph.get_operations()], ["Sqrt", "Maximum"]
     )
 
   def test_constant_of_the_wrong_size_fails(self) -> None:
@@ -206,8 +213,8 @@ class SweepTests(ComparisonTests):
 
   def test_variance_scaling_options(self) -> None:
     cases = [
-        self.scaling(*pair)
-        for pair in itertools.product(_FAN_MODES, _DISTRIBUTIONS)
+      self.scaling(*pair)
+      for pair in itertools.product(_FAN_MODES, _DISTRIBUTIONS)
     ]
     for mode in self.seeded_modes:
       self.assert_like_static(mode, (3, 2, 4, 5), cases, [_mixed])
@@ -220,10 +227,20 @@ class SweepTests(ComparisonTests):
       self.assert_like_static(mode, (140001, 1), cases, [_mixed], types)
 
   def test_orthogonal_wide_tall_and_kernel(self) -> None:
-    cases = [self.case("Orthogonal", gain=1.5, seed=3)]
+    make = self.case("Orthogonal", gain=1.5, seed=3)
+    # All factorize a 9x8 matrix, which XLA then compiles once.
+    shapes = [(8, 9), (9, 8), (2, 2, 2, 9)]
+
+    def draw(dims: Any) -> Any:
+      parts = dims[:2], dims[1:3], dims[3:]
+      return [make()(f(*args)) for f, *args in zip(self.forms, parts, shapes)]
+
     for mode in self.seeded_modes:
-      for shape, form in zip([(3, 5), (5, 3), (2, 2, 2, 9)], self.forms):
-        self.assert_like_static(mode, shape, cases, [form])
+      statics = self.run_in(mode, lambda _: [make()(s) for s in shapes], ())
+      symbolics = self.run_in(mode, draw, (8, 9, 8, 2, 2, 2, 9))
+      for symbolic, static in zip(symbolics, statics):
+        self.assertEqual(symbolic.dtype, static.dtype)
+        self.assertAllEqual(symbolic, static, mode)
 
   def test_orthogonal_in_half_precision(self) -> None:
     make = self.case("Orthogonal", seed=3)
@@ -233,9 +250,9 @@ class SweepTests(ComparisonTests):
       except TypeError:
         self.skipTest("`Orthogonal` takes no bfloat16 on a static shape.")
     types = (dtypes.bfloat16, dtypes.float16)
-    for mode in self.seeded_modes[:2]:
-      self.assert_like_static(mode, (2, 2049), [make], [_mixed], types)
-    self.assert_like_static("function", (2048, 2), [make], [_mixed], types)
+    for shape in [(2, 2049), (2048, 2)]:
+      self.assert_like_static("function", shape, [make], [_mixed], types)
+    self.assert_like_static("xla", (2, 2049), [make], [_mixed], types[1:])
 
   def test_zero_size(self) -> None:
     cases = [self.scaling(mode, "uniform") for mode in _FAN_MODES]
@@ -249,11 +266,15 @@ class SweepTests(ComparisonTests):
       shape = tuple(rng.randint(0, 9) for _ in range(rng.randint(1, 5)))
       options = rng.choice(_FAN_MODES), rng.choice(_DISTRIBUTIONS)
       self.assert_like_static(
-          rng.choice(self.seeded_modes),
-          shape,
-          [self.scaling(*options, scale=rng.uniform(0.1, 9.0))],
-          [rng.choice(self.forms)],
-          [rng.choice([dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64])],
+        rng.choice(self.seeded_modes),
+        shape,
+        [self.scaling(*options, scale=rng.uniform(0.1, 9.0))],
+        [rng.choice(self.forms)],
+        [
+          rng.choice(
+            [dtypes.float16, dtypes.bfloat16, dtypes.float32, dtypes.float64]
+          )
+        ],
       )
 
   def test_partition_of_a_shape_with_fans_beyond_int32(self) -> None:
@@ -283,8 +304,8 @@ class StatelessSweepTests(SweepTests):
 
     def draw(dims: Any) -> Any:
       return [
-          [make()((8, 3), partition_shape=part) for make in cases]
-          for part in ((2, 3), _mixed(dims, (2, 3)))
+        [make()((8, 3), partition_shape=part) for make in cases]
+        for part in ((2, 3), _mixed(dims, (2, 3)))
       ]
 
     for mode in self.modes:

@@ -51,18 +51,21 @@ def _unstack(shape: Any) -> list[Any]:
         )
     values = tf.get_static_value(shape)
     if values is not None:
-        return values.tolist()
+        return [int(n) for n in values]
     return [shape[axis] for axis in range(shape.shape.as_list()[0])]
 
 
 # Before TensorFlow 2.17, AutoGraph converts this package: `int` would cast.
 @tf.autograph.experimental.do_not_convert
-def canonical(shape: Any, dtype: tf.DType = tf.int64) -> Any:
+def canonical(
+    shape: Any, dtype: tf.DType = tf.int64, check: bool = True
+) -> Any:
     """Splits `shape` into dimensions, as ints wherever their value is known.
 
     Args:
         shape: Anything that an initializer takes as a shape.
         dtype: The dtype for symbolic dimensions.
+        check: False leaves `None` and floats to the op that gets the shape.
 
     Returns:
         `shape` itself if it has no tensor in it, else a tuple of ints and
@@ -75,7 +78,7 @@ def canonical(shape: Any, dtype: tf.DType = tf.int64) -> Any:
     dims = tuple(map(_resolve, shape))
     if not any(map(_is_tensor, dims)):
         return dims
-    for axis, dim in enumerate(dims):
+    for axis, dim in enumerate(dims if check else ()):
         if dim is None or (
             _is_tensor(dim) and (dim.shape.rank or not dim.dtype.is_integer)
         ):
