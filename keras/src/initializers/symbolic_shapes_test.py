@@ -4,6 +4,7 @@ import random
 import unittest
 
 import numpy as np
+import pytest
 from absl.testing import absltest
 from absl.testing import parameterized
 
@@ -62,17 +63,28 @@ def orthogonal():
     return type(initializer)(gain=1.5, seed=3)
 
 
-class EagerShapeTest(testing.TestCase):
-    def test_tensors_in_a_shape(self):
-        shape = (ops.convert_to_tensor(3), 5)
-        for initializer in (scaling("fan_avg", "uniform"), orthogonal()):
-            self.assertAllClose(initializer(shape), initializer((3, 5)))
+def shaped_cases():
+    """The initializers that look at their shape."""
+    return [initializers.Identity(gain=2.0), initializers.GlorotUniform(seed=1)]
+
+
+def plain_cases():
+    """The initializers that hand their shape to an op."""
+    return [
+        initializers.Zeros(),
+        initializers.Ones(),
+        initializers.Constant(2.5),
+        initializers.Constant(np.arange(5.0)),
+        initializers.RandomUniform(-2.0, 3.0, seed=1),
+        initializers.RandomNormal(1.0, 2.0, seed=1),
+        initializers.TruncatedNormal(1.0, 2.0, seed=1),
+    ]
 
 
 @unittest.skipUnless(
     backend.backend() == "tensorflow", "Other backends trace static shapes."
 )
-class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
+class ComparisonTestCase(testing.TestCase, parameterized.TestCase):
     def assert_like_static(self, mode, shape, cases, forms, dtype="float32"):
         def draw(dims):
             shapes = [form(dims, shape) for form in forms]
@@ -95,68 +107,38 @@ class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
                         symbolic.tobytes(), static.tobytes(), message
                     )
 
-    @parameterized.parameters(*MODES)
-    def test_every_form(self, mode):
-        cases = [
-            initializers.Zeros(),
-            initializers.Ones(),
-            initializers.Constant(2.5),
-            initializers.Constant(np.arange(5.0)),
-            initializers.Identity(gain=2.0),
-            initializers.RandomUniform(-2.0, 3.0, seed=1),
-            initializers.RandomNormal(1.0, 2.0, seed=1),
-            initializers.TruncatedNormal(1.0, 2.0, seed=1),
-            initializers.GlorotUniform(seed=1),
+
+class SymbolicShapeTest(ComparisonTestCase):
+    def test_like_static(self):
+        cases = [*shaped_cases(), orthogonal()]
+        cases.append(scaling("fan_in", "truncated_normal", scale=3))
+        self.assert_like_static("function", (3, 5), cases, [mixed])
+
+    @parameterized.parameters("int32", "int64")
+    def test_variables_in_a_shape(self, dtype):
+        cases = [*shaped_cases(), orthogonal()]
+        sizes = [
+            tf.Variable(3, dtype=dtype),
+            backend.Variable(np.array(3), dtype=dtype, trainable=False),
         ]
-        self.assert_like_static(mode, (3, 5), cases, FORMS)
+        for case in cases:
+            for rows in sizes:
+                self.assertAllClose(case((rows, 5)), case((3, 5)))
+        forms = [lambda dims, shape, n=n: (n, 5) for n in sizes]
+        self.assert_like_static("function", (3, 5), cases, forms)
+        self.assert_like_static("function", (3, 5), plain_cases(), forms[:1])
 
-    @parameterized.parameters(*MODES)
-    def test_variance_scaling_options(self, mode):
-        pairs = itertools.product(FAN_MODES, DISTRIBUTIONS)
-        cases = [scaling(*pair) for pair in pairs]
-        self.assert_like_static(mode, (3, 2, 4, 5), cases, [mixed])
+    def test_identity_takes_what_eye_takes(self):
+        shape = (ops.convert_to_tensor(3), None)
+        self.assertAllClose(initializers.Identity()(shape), np.eye(3))
 
-    @unittest.skipUnless(
-        "input_axes"
-        in inspect.signature(initializers.VarianceScaling).parameters,
-        "This release has no `input_axes`.",
-    )
-    def test_variance_scaling_axes(self):
-        axes = {"input_axes": [0], "output_axes": [1, -1]}
-        cases = [scaling(mode, "uniform", **axes) for mode in FAN_MODES]
-        self.assert_like_static("xla", (3, 2, 4, 5), cases, [mixed])
-
-    @parameterized.product(
-        mode=MODES[:2], dtype=["float16", "bfloat16", "float64"]
-    )
-    def test_fan_beyond_float16(self, mode, dtype):
-        cases = [scaling("fan_avg", name) for name in DISTRIBUTIONS]
-        self.assert_like_static(mode, (140001, 1), cases, [mixed], dtype)
-
-    @parameterized.parameters(*MODES)
-    def test_orthogonal_wide_tall_and_kernel(self, mode):
-        for shape, form in zip([(3, 5), (5, 3), (2, 2, 2, 9)], FORMS):
-            self.assert_like_static(mode, shape, [orthogonal()], [form])
-
-    @parameterized.product(mode=MODES[:2], shape=[(0, 4), (4, 0)])
-    def test_zero_size(self, mode, shape):
-        cases = [scaling(name, "uniform") for name in FAN_MODES]
-        cases += [orthogonal(), initializers.Identity()]
-        for values in run(mode, lambda dims: [f(dims) for f in cases], shape):
-            self.assertEqual(values.shape, shape)
-
-    def test_random_shapes_and_options(self):
-        rng = random.Random(105334)
-        for _ in range(12):
-            shape = tuple(rng.randint(0, 9) for _ in range(rng.randint(1, 5)))
-            options = rng.choice(FAN_MODES), rng.choice(DISTRIBUTIONS)
-            self.assert_like_static(
-                rng.choice(MODES),
-                shape,
-                [scaling(*options, scale=rng.uniform(0.1, 9.0))],
-                [rng.choice(FORMS)],
-                rng.choice(["float16", "bfloat16", "float32", "float64"]),
-            )
+    def test_a_variable_is_read_in_each_call(self):
+        shape = tf.Variable([3, 5])
+        glorot = initializers.GlorotUniform()
+        draw = tf.function(lambda: glorot(shape))
+        self.assertEqual(draw().shape, (3, 5))
+        shape.assign([4, 2])
+        self.assertEqual(draw().shape, (4, 2))
 
     @parameterized.product(jit_compile=[False, True], any_batch=[False, True])
     def test_initializer_in_a_compiled_call(self, jit_compile, any_batch):
@@ -186,6 +168,98 @@ class SymbolicShapeTest(testing.TestCase, parameterized.TestCase):
             for bad in (None, tf.cast(dim, "float32")):
                 with self.assertRaisesRegex(TypeError, "Dimension 1.*integer"):
                     initializer((dim, bad))
+
+
+class EagerShapeTest(testing.TestCase):
+    def test_tensors_in_a_shape(self):
+        shape = (ops.convert_to_tensor(3), 5)
+        for initializer in (scaling("fan_avg", "uniform"), orthogonal()):
+            self.assertAllClose(initializer(shape), initializer((3, 5)))
+
+
+@pytest.mark.slow
+class SweepTest(ComparisonTestCase):
+    @parameterized.parameters(*MODES)
+    def test_every_form(self, mode):
+        self.assert_like_static(mode, (3, 5), shaped_cases(), FORMS)
+
+    @parameterized.parameters(*MODES)
+    def test_every_form_reaches_the_ops(self, mode):
+        try:
+            with tf.Graph().as_default():
+                tf.random.normal(mixed(tf.constant([1, 1]), (1, 1)))
+        except TypeError:
+            self.skipTest("The ops refuse int32 beside int64 in a shape.")
+        self.assert_like_static(mode, (3, 5), plain_cases(), FORMS)
+
+    @parameterized.parameters(
+        ("function", "bfloat16"), ("function", "float16"), ("xla", "float16")
+    )
+    def test_orthogonal_in_half_precision(self, mode, dtype):
+        try:
+            run("function", lambda _: orthogonal()((2, 2), "bfloat16"), ())
+        except TypeError:
+            self.skipTest("`Orthogonal` takes no bfloat16 on a static shape.")
+        for shape in [(2, 2049), (2048, 2)][: 1 if mode == "xla" else 2]:
+            self.assert_like_static(mode, shape, [orthogonal()], [mixed], dtype)
+
+    @parameterized.parameters(*MODES)
+    def test_variance_scaling_options(self, mode):
+        pairs = itertools.product(FAN_MODES, DISTRIBUTIONS)
+        cases = [scaling(*pair) for pair in pairs]
+        self.assert_like_static(mode, (3, 2, 4, 5), cases, [mixed])
+
+    @unittest.skipUnless(
+        "input_axes"
+        in inspect.signature(initializers.VarianceScaling).parameters,
+        "This release has no `input_axes`.",
+    )
+    def test_variance_scaling_axes(self):
+        axes = {"input_axes": [0], "output_axes": [1, -1]}
+        cases = [scaling(mode, "uniform", **axes) for mode in FAN_MODES]
+        self.assert_like_static("xla", (3, 2, 4, 5), cases, [mixed])
+
+    @parameterized.product(
+        mode=MODES[:2], dtype=["float16", "bfloat16", "float64"]
+    )
+    def test_fan_beyond_float16(self, mode, dtype):
+        cases = [scaling("fan_avg", name) for name in DISTRIBUTIONS]
+        self.assert_like_static(mode, (140001, 1), cases, [mixed], dtype)
+
+    @parameterized.parameters(*MODES)
+    def test_orthogonal_wide_tall_and_kernel(self, mode):
+        # All factorize a 9x8 matrix, which XLA then compiles once.
+        shapes = [(8, 9), (9, 8), (2, 2, 2, 9)]
+
+        def draw(dims):
+            parts = dims[:2], dims[1:3], dims[3:]
+            return [orthogonal()(f(*a)) for f, *a in zip(FORMS, parts, shapes)]
+
+        statics = run(mode, lambda _: [orthogonal()(s) for s in shapes], ())
+        symbolics = run(mode, draw, (8, 9, 8, 2, 2, 2, 9))
+        for symbolic, static in zip(symbolics, statics):
+            self.assertEqual(symbolic.dtype, static.dtype)
+            np.testing.assert_array_equal(symbolic, static)
+
+    @parameterized.product(mode=MODES[:2], shape=[(0, 4), (4, 0)])
+    def test_zero_size(self, mode, shape):
+        cases = [scaling(name, "uniform") for name in FAN_MODES]
+        cases += [orthogonal(), initializers.Identity()]
+        for values in run(mode, lambda dims: [f(dims) for f in cases], shape):
+            self.assertEqual(values.shape, shape)
+
+    def test_random_shapes_and_options(self):
+        rng = random.Random(105334)
+        for _ in range(12):
+            shape = tuple(rng.randint(0, 9) for _ in range(rng.randint(1, 5)))
+            options = rng.choice(FAN_MODES), rng.choice(DISTRIBUTIONS)
+            self.assert_like_static(
+                rng.choice(MODES),
+                shape,
+                [scaling(*options, scale=rng.uniform(0.1, 9.0))],
+                [rng.choice(FORMS)],
+                rng.choice(["float16", "bfloat16", "float32", "float64"]),
+            )
 
 
 if __name__ == "__main__":
