@@ -157,6 +157,7 @@ def tests(series: Series, installs: Sequence[Install] = ()) -> list[str]:
     names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
     own = [test for patch in series.patches if patch.name in names for test in patch.tests]
     # A test of several patches lies in the folder of the package that it is about.
-    absent = {p.name for p in series.packages} - {release.package.name for release in plans}
+    ready = {r.package.name for r in plans if r.version.base_version in r.package.other_tests_on}
+    absent = {package.name for package in series.packages} - ready
     others = [test for test in series.other_tests if test.partition("/")[0] not in absent]
     return sorted({*others, *own})

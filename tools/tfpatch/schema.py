@@ -22,6 +22,7 @@ class Package(_Table):
     newest: str
     moved: list[Move] = []
     extras: list[str] = []
+    other_tests_on: str = ""
 
 
 class Patch(_Table):

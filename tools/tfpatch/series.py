@@ -36,6 +36,7 @@ class Package:
     newest: Version
     moves: list[Move]
     extras: list[str] = field(default_factory=list)
+    other_tests_on: SpecifierSet = field(default_factory=SpecifierSet)
 
 
 class Variant(NamedTuple):
@@ -165,7 +166,8 @@ def _package(root: Path, table: schema.Package) -> Package:
     moves = [Move(SpecifierSet(row.releases), row.path, _inside(row.to)) for row in table.moved]
     releases = Version(table.oldest), Version(table.newest)
     extras = [_inside(path) for path in table.extras]
-    return Package(table.name, table.distributions, *releases, moves, extras)
+    others = SpecifierSet(table.other_tests_on)
+    return Package(table.name, table.distributions, *releases, moves, extras, others)
 
 
 def _variant(root: Path, releases: str, file: str) -> Variant:
