@@ -132,7 +132,7 @@ class SymbolicShapeTest(ComparisonTestCase):
         shape = (ops.convert_to_tensor(3), None)
         self.assertAllClose(initializers.Identity()(shape), np.eye(3))
 
-    def test_a_variable_is_read_in_each_call(self):
+    def test_variable_is_read_in_each_call(self):
         shape = tf.Variable([3, 5])
         glorot = initializers.GlorotUniform()
         draw = tf.function(lambda: glorot(shape))

@@ -145,7 +145,7 @@ class SymbolicShapeTests(ComparisonTests):
       self.assertAllEqual(self.run_in("function", draw, ()), static)
       self.assertEqual([x.shape for x in draw(None)], [(3, 5)] * len(cases))
 
-  def test_a_variable_is_read_in_each_call(self) -> None:
+  def test_variable_is_read_in_each_call(self) -> None:
     shape = resource_variable_ops.ResourceVariable([3, 5])
     draw = def_function.function(lambda: self.module.GlorotUniform()(shape))
     self.assertEqual(draw().shape, (3, 5))
