@@ -106,7 +106,9 @@ def _dropout_in_inference() -> str:
 
 def _compiled_mask() -> str:
     net = _compiled(tf.keras.layers.Embedding(3, 1, "ones", mask_zero=True))
-    return "kept" if getattr(net(tf.constant([[1, 0]])), "_keras_mask", None) is not None else "lost"
+    return (
+        "kept" if getattr(net(tf.constant([[1, 0]])), "_keras_mask", None) is not None else "lost"
+    )
 
 
 def _kernel() -> Any:

@@ -1,0 +1,62 @@
+"""Patching does not change a program that was right: each of ours, on stock and patched code."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tfpatch import installed, series
+
+pytestmark = pytest.mark.slow
+
+SERIES = series.load()
+# Such lines run on import, before any program, or never.
+INERT = re.compile(r"\s*($|#|\"\"\"|@|(def|class|from|import) )")
+
+
+@pytest.fixture(scope="module")
+def installs():
+    found = {i.plan.package.name: i for i in installed.survey(SERIES)[0]}
+    if len(found) < 3 or found["keras"].plan.version.release < (3, 15):
+        pytest.skip("the programs need TensorFlow, tf-keras and Keras 3.15 or later")
+    return found.values()
+
+
+@pytest.fixture(scope="module")
+def runs(installs, tmp_path_factory):
+    def run(flags, options):
+        output = tmp_path_factory.mktemp("sweep") / "output.json"
+        command = [sys.executable, "-m", "tfpatch", "run", *flags, "--", "python"]
+        subprocess.run(
+            [*command, Path(__file__).with_name("sweep.py"), output, *options], check=True
+        )
+        return json.loads(output.read_text())
+
+    return run(["--stock"], []), run([], ["--lines"])
+
+
+@pytest.mark.parametrize("aspect", ["result", "warnings", "traces"])
+def test_the_same_on_stock_and_patched(runs, aspect):
+    stock, patched = ({name: seen[aspect] for name, seen in r["programs"].items()} for r in runs)
+    assert any(stock.values()) or aspect == "warnings"
+    assert [name for name in stock if patched[name] != stock[name]] == []
+
+
+def test_the_programs_pass_through_every_hunk(installs, runs):
+    missed = []
+    for install in installs:
+        patched = install.plan.apply(install.stock())
+        if patched.items() <= install.files.items():
+            pytest.skip("lines are recorded in the overlay, which patched wheels do not need")
+        for step in install.plan.steps:
+            for path, hunks in step.hunks.items():
+                ran = set(runs[1]["ran"].get(path, ()))
+                for hunk in hunks:
+                    added = [line[1:] for line in hunk.lines if line[0] == "+"]
+                    code = {line for line in added if not INERT.match(line)}
+                    if code and not code & ran:
+                        missed.append(f"{step.patch.name}: {path}:{hunk.new_start}")
+    assert missed == []
