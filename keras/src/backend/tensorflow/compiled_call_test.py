@@ -17,6 +17,7 @@ from keras.src import models
 from keras.src import optimizers
 from keras.src import testing
 from keras.src.saving import saving_api
+from keras.src.utils import rng_utils
 
 X = np.random.RandomState(0).randn(8, 3).astype("float32")
 Y = np.random.RandomState(1).randn(8, 2).astype("float32")
@@ -170,6 +171,90 @@ class CompiledCallTest(testing.TestCase, parameterized.TestCase):
                 done.set()
             building.result()
         self.assertEqual(traces, [True])
+
+    def test_shape_inference_adds_no_trace(self):
+        model = model_class("signature", True)()
+        model(layers.Input((3,)))
+        self.assert_uses_weights(model)
+        self.assertEqual(model.call.experimental_get_tracing_count(), 1)
+
+    def test_shape_inference_changes_no_state(self):
+        class Counter(layers.Layer):
+            def build(self, input_shape):
+                self.count = self.add_weight(shape=(), initializer="zeros")
+
+            def add(self):
+                return self.count.assign_add(1.0)
+
+            def call(self, x):
+                self.add()
+                tf.cond(tf.size(x) > 0, self.add, self.add)
+                return x + tf.function(self.add)()
+
+        layer = Counter()
+        layer(layers.Input((3,)))
+        self.assertAllClose(layer.count, 0)
+        self.assertAllClose(layer(X), X + 3)
+
+
+@unittest.skipUnless(backend.backend() == "tensorflow", "Uses `tf.function`.")
+class OrdinaryInferenceTest(testing.TestCase):
+    """Programs that shape inference leaves as they are on stock Keras."""
+
+    def functional(self, fn, inputs):
+        class Apply(layers.Layer):
+            def call(self, x):
+                return fn(x)
+
+        return models.Model(inputs, Apply()(inputs))
+
+    def test_table_made_in_call(self):
+        def lookup(x):
+            pairs = tf.lookup.KeyValueTensorInitializer(
+                tf.constant(["a", "b"]), tf.constant([1, 2])
+            )
+            return tf.lookup.StaticHashTable(pairs, -1).lookup(x)
+
+        model = self.functional(lookup, layers.Input((2,), dtype="string"))
+        self.assertAllClose(model(tf.constant([["a", "z"]])), [[1, -1]])
+
+    def test_second_derivative(self):
+        def curvature(x):
+            with tf.GradientTape() as outer:
+                outer.watch(x)
+                with tf.GradientTape() as inner:
+                    inner.watch(x)
+                    y = tf.slice(x, [0, 0], [-1, 1]) ** 3
+                slope = inner.gradient(y, x)
+            return outer.gradient(slope, x)
+
+        model = self.functional(curvature, layers.Input((2,)))
+        self.assertAllClose(model(tf.ones((1, 2))), [[6, 0]])
+
+    def test_normalization_with_given_statistics(self):
+        class Net(models.Model):
+            def __init__(self):
+                super().__init__()
+                self.norm = layers.Normalization(mean=1.0, variance=4.0)
+
+            @tf.function
+            def call(self, x):
+                return self.norm(x)
+
+        self.assertAllClose(Net()(X), (X - 1) / 2)
+
+    def test_tracing_draws_one_seed(self):
+        class Noise(layers.Layer):
+            @tf.function(input_signature=[tf.TensorSpec([None, 3])])
+            def call(self, x):
+                return x + initializers.RandomNormal()((3,))
+
+        rng_utils.set_random_seed(1)
+        expected = [initializers.RandomNormal()((3,)) for _ in range(2)]
+        rng_utils.set_random_seed(1)
+        model = models.Sequential([layers.Input((3,)), Noise()])
+        self.assertAllClose(model(X), X + expected[0], atol=1e-5)
+        self.assertAllClose(initializers.RandomNormal()((3,)), expected[1])
 
 
 if __name__ == "__main__":

@@ -1,38 +1,138 @@
-"""The graph in which Keras infers shapes."""
+"""Makes a `tf.function` that is traced during shape inference a valid trace."""
 
-import functools
+import contextlib
 from typing import Any
+from typing import Dict
+from typing import Iterator
+from typing import List
 
 import tensorflow as tf
-from tensorflow.python.ops import control_flow_ops
 
+from keras.src.backend.common import global_state
+from keras.src.backend.common.stateless_scope import StatelessScope
 
-class _ShapeInferenceContext(control_flow_ops.XLAControlFlowContext):
-    """Gives the `tf.function`s traced under it a cache key of their own.
-
-    This is the one part of that key which a graph can set, and which reaches
-    into nested and `jit_compile=True` functions. TensorFlow's own use of it is
-    to trace once per TPU computation. It compiles nothing.
-    """
-
-    def RequiresUniqueFunctionRetracing(self) -> bool:
-        return True
-
-
-@functools.lru_cache(maxsize=None)
-def _context() -> _ShapeInferenceContext:
-    # The key is the context's `id`. This one lives on, so no other can take it.
-    with tf.Graph().as_default():
-        return _ShapeInferenceContext()
+# `tf.function` registers its variable creators with this priority.
+_FUNCTION_CREATOR_PRIORITY = 50
 
 
 def scratch_graph(name: str) -> Any:
-    """Returns a graph whose `tf.function` traces no real call will reuse.
-
-    During shape inference, a variable without a value is replaced by its
-    initializer's output and assignments are dropped. A real call that found
-    such a trace in the cache would ignore the weights.
-    """
+    """Returns a graph in which to infer shapes. It is never run."""
     graph = tf.__internal__.FuncGraph(name)
-    graph._set_control_flow_context(_context())
+    graph._keras_scratch = True
     return graph
+
+
+def enclosing_graphs() -> Iterator[Any]:
+    """The graphs being built, innermost first, without branches and loops."""
+    graph = tf.compat.v1.get_default_graph()
+    while isinstance(graph, tf.__internal__.FuncGraph):
+        if not graph.is_control_flow_graph:
+            yield graph
+        graph = graph.outer_graph
+
+
+def in_scratch_graph() -> bool:
+    """Whether new ops go to a scratch graph, and not to a function below it."""
+    return hasattr(next(enclosing_graphs(), None), "_keras_scratch")
+
+
+def is_compiled(fn: Any) -> bool:
+    # `isinstance` takes a detour through `typing.Protocol`, on a hot path.
+    return tf.__internal__.function.Function in type(fn).__mro__
+
+
+def in_compiled_call(other_than: Any = None) -> bool:
+    """Whether a layer whose `call` is a `tf.function` is being called."""
+    return any(
+        scope.caller is not other_than
+        and is_compiled(getattr(scope.caller, "call", None))
+        for scope in global_state.get_global_attribute("name_scope_stack", [])
+    )
+
+
+@contextlib.contextmanager
+def replaced_scope(scope: Any) -> Iterator[None]:
+    """Puts `scope`, or none, in the place of the current stateless scope."""
+    previous = global_state.get_global_attribute("stateless_scope")
+    global_state.set_global_attribute("stateless_scope", scope)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("stateless_scope", previous)
+
+
+@contextlib.contextmanager
+def outside_trace() -> Iterator[None]:
+    """Runs ops and creates variables as if nothing were being traced.
+
+    `tf.init_scope` alone leaves new variables to the `tf.function`, which
+    gives them their values only after tracing, and takes them only in its
+    first trace. A distribution strategy's creators stay in force.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    creators = graph._variable_creator_stack
+    graph._variable_creator_stack = [
+        entry for entry in creators if entry[0] != _FUNCTION_CREATOR_PRIORITY
+    ]
+    try:
+        with tf.init_scope():
+            yield
+    finally:
+        graph._variable_creator_stack = creators
+
+
+def _pending_variables() -> List[Any]:
+    return global_state.get_global_attribute("uninitialized_variables", [])
+
+
+def initialized(variable: Any) -> Any:
+    """Returns the `tf.Variable` of `variable`, made now if it was deferred."""
+    if variable._value is None:
+        with replaced_scope(None), outside_trace():
+            variable._deferred_initialize()
+        pending = _pending_variables()
+        pending[:] = [other for other in pending if other is not variable]
+    return variable._value
+
+
+class InferenceScope(StatelessScope):
+    """The stateless scope of a scratch graph.
+
+    In that graph, a variable without a value is replaced by its initializer's
+    output, and assignments and losses are dropped. The trace of a function
+    called from there outlives the pass and serves real calls, so it gets the
+    real variables. It is not run, so the pass still changes no state.
+    """
+
+    def __init__(self) -> None:
+        self.initialize_variables = False
+        self.state_mapping: Dict[int, Any] = {}
+        self._losses: Dict[Any, List[Any]] = {}
+
+    @property
+    def collect_losses(self) -> bool:
+        return not in_scratch_graph()
+
+    @property
+    def losses(self) -> List[Any]:
+        return self._losses.setdefault(next(enclosing_graphs(), None), [])
+
+    def get_current_value(self, variable: Any) -> Any:
+        if in_scratch_graph():
+            return super().get_current_value(variable)
+        return initialized(variable)
+
+    def add_update(self, update: Any) -> None:
+        if in_scratch_graph():
+            super().add_update(update)
+        else:
+            variable, value = update
+            initialized(variable)
+            variable._direct_assign(value)
+
+    def __exit__(self, *args: Any, **kwargs: Any) -> None:
+        super().__exit__(*args, **kwargs)
+        # A later trace of a compiled `call` may not create variables itself.
+        if in_compiled_call():
+            for variable in list(_pending_variables()):
+                initialized(variable)

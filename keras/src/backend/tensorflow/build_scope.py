@@ -1,0 +1,57 @@
+"""Runs a layer's `build` outside the trace that reaches it."""
+
+import contextlib
+from typing import Any
+from typing import Iterator
+
+import tensorflow as tf
+
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+from keras.src.backend.tensorflow import tracing
+
+
+class _BuildScope(tracing.InferenceScope):
+    """Defers variables like shape inference, until `build` itself uses them.
+
+    The others get their values when they always did, so that initializers
+    which share a random state draw in the same order.
+    """
+
+    def get_current_value(self, variable: Any) -> Any:
+        return tracing.initialized(variable)
+
+    def add_update(self, update: Any) -> None:
+        variable, value = update
+        if not tf.executing_eagerly():
+            super().add_update(update)
+            return
+        # Only one replica builds, so it cannot wait for the others.
+        target = tracing.initialized(variable)
+        strategy = getattr(target, "distribute_strategy", None)
+        copies = strategy.experimental_local_results(target) if strategy else ()
+        for copy in copies or (target,):
+            copy.assign(tf.cast(value, copy.dtype))
+
+
+@contextlib.contextmanager
+def build_scope(layer: Any) -> Iterator[None]:
+    """Lifts the `build` of `layer` out of shape inference or a compiled `call`.
+
+    Any other `tf.function` keeps it: there, the values of its variables come
+    from the function's own random seeds.
+    """
+    scope = get_stateless_scope()
+    if scope is None:
+        lift = tracing.in_compiled_call(other_than=layer)
+    else:
+        lift = isinstance(scope, tracing.InferenceScope)
+    if (
+        not lift
+        or tf.executing_eagerly()
+        or not tf.compat.v1.executing_eagerly_outside_functions()
+    ):
+        yield
+        return
+    scope = _BuildScope() if tracing.in_scratch_graph() else None
+    with tracing.replaced_scope(scope), tracing.outside_trace():
+        yield

@@ -1,0 +1,198 @@
+"""Calls a layer's compiled `call` so that it gives what a plain one gives.
+
+The user's own `tf.function` serves every call that it can. Where its trace
+will not do, a variant of it takes over: the same Python, compiled alike, with
+masks, losses and the values of a stateless scope as arguments and results.
+"""
+
+import contextlib
+import inspect
+import weakref
+from typing import Any
+from typing import Dict
+from typing import Tuple
+
+import tensorflow as tf
+
+from keras.src.backend.common import global_state
+from keras.src.backend.common.stateless_scope import StatelessScope
+from keras.src.backend.tensorflow import trace_state
+from keras.src.backend.tensorflow import tracing
+from keras.src.utils import python_utils
+
+
+def _set_masks(structure: Any, masks: Dict[int, Any]) -> None:
+    leaves = tf.nest.flatten(structure)
+    for index, mask in masks.items():
+        leaves[index]._keras_mask = mask
+
+
+class _Variant:
+    """A copy of a `tf.function` whose side inputs and outputs are explicit."""
+
+    def __init__(self, original: Any) -> None:
+        layers: Any = weakref.WeakValueDictionary()
+
+        def explicit(args: Any, kwargs: Any, masks: Any, values: Any) -> Any:
+            state = trace_state.current()
+            assert state is not None
+            state.is_explicit = True
+            _set_masks((args, kwargs), masks)
+            scope: Any = contextlib.nullcontext()
+            if values is not None:
+                scope = StatelessScope(
+                    collect_losses=True, initialize_variables=False
+                )
+                scope.state_mapping.update(values)
+            with scope:
+                # AutoGraph puts its conversion in `__wrapped__`.
+                outputs = explicit.__wrapped__(*args, **kwargs)
+                losses: Dict[Tuple[int, int], Any] = {}
+                for layer, loss in state.take_losses():
+                    layers[id(layer)] = layer
+                    losses[len(losses), id(layer)] = loss
+            updates = {
+                key: value
+                for key, value in getattr(scope, "state_mapping", {}).items()
+                if value is not values.get(key)
+            }
+            return outputs, trace_state.masks_of(outputs), losses, updates
+
+        self._layers = layers
+        self.function = tf.function(
+            tf.__internal__.decorator.make_decorator(
+                original.python_function,
+                explicit,
+                decorator_argspec=inspect.getfullargspec(explicit),
+            ),
+            autograph=original._autograph,
+            jit_compile=original._jit_compile,
+            reduce_retracing=original._reduce_retracing,
+            experimental_attributes=original._attributes,
+            experimental_autograph_options=(
+                original._experimental_autograph_options
+            ),
+        )
+
+    def __call__(self, original: Any, args: Any, kwargs: Any) -> Any:
+        from keras.src.layers.layer import Layer  # It imports this module.
+
+        scope = trace_state.stateless_scope()
+        values = scope and {
+            key: tf.convert_to_tensor(value)
+            for key, value in scope.state_mapping.items()
+        }
+        function, specs = self.function, original.input_signature
+        if specs is not None:
+            bound = inspect.signature(original).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        masks = trace_state.masks_of((args, kwargs))
+        if specs is not None:
+            general = (*specs, *args[len(specs) :])
+            function = function.get_concrete_function(
+                general, kwargs, _mask_specs(general, masks), values
+            )
+        outputs, masks, losses, updates = function(args, kwargs, masks, values)
+
+        _set_masks(outputs, masks)
+        for (_, key), loss in sorted(losses.items()):
+            Layer.add_loss(self._layers[key], loss)
+        if updates:
+            scope.state_mapping.update(updates)
+        if scope and (state := trace_state.current()):
+            state.note_variables(set(), assigns=bool(updates))
+        return outputs
+
+
+def _mask_specs(specs: Any, masks: Dict[int, Any]) -> Dict[int, Any]:
+    """Leaves open each dimension of a mask that its tensor's spec does."""
+    leaves = tf.nest.flatten(specs)
+    general = dict(masks)
+    for index, mask in masks.items():
+        if index < len(leaves) and isinstance(leaves[index], tf.TensorSpec):
+            shape = leaves[index].shape[: mask.shape.rank]
+            shape = shape.most_specific_compatible_shape(mask.shape)
+            general[index] = tf.TensorSpec(shape, mask.dtype)
+    return general
+
+
+class CompiledCall:
+    """One call of a layer whose `call` is a `tf.function`."""
+
+    def __init__(self, layer: Any, function: Any) -> None:
+        self._layer = layer
+        self.__wrapped__ = function
+
+    def owns(self, state: trace_state.TraceState) -> bool:
+        """Whether `state` is of the function being tried, not one below it."""
+        return any(
+            trace_state.of(trace.graph) is state
+            for trace in self._trying._function_cache.values()
+        )
+
+    def input_masks(self) -> Dict[int, Any]:
+        return trace_state.masks_of(self._arguments)
+
+    def needs_output_masks(self) -> bool:
+        return python_utils.is_default(self._layer.compute_mask)
+
+    def _needs_variant(self) -> bool:
+        """Whether it is known, without a trace, that the original fails."""
+        layer = self._layer
+        if trace_state.stateless_scope() is not None:
+            return bool(layer.variables)
+        return bool(
+            not self.__wrapped__.experimental_get_tracing_count()
+            and layer._layers
+            and not layer._call_has_mask_arg
+            and self.input_masks()
+        )
+
+    def _try(self, variant: Any) -> Any:
+        """Calls `variant`, or for `None` the original."""
+        original, (args, kwargs) = self.__wrapped__, self._arguments
+        self._trying = variant.function if variant else original
+        context = trace_state.call_context()
+        inherited = context and dict(vars(context))
+        outer = global_state.get_global_attribute("compiled_call")
+        global_state.set_global_attribute("compiled_call", self)
+        try:
+            if variant:
+                return variant(original, args, kwargs)
+            return original(*args, **kwargs)
+        except trace_state.UnfitTrace as unfit:
+            # Undo what tracing did, if the trace is new.
+            unfit.args[0].take_losses()
+            if context:
+                context.__dict__ = inherited
+            raise
+        finally:
+            global_state.set_global_attribute("compiled_call", outer)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        original = self.__wrapped__
+        if tf.config.functions_run_eagerly():
+            return original(*args, **kwargs)
+        self._arguments = args, kwargs
+        # For real calls and for stateless ones, the last that served first.
+        orders = vars(original).setdefault("_keras_variants", ([None], [None]))
+        order = orders[trace_state.stateless_scope() is not None]
+        for variant in tuple(order):
+            if variant is None and self._needs_variant():
+                continue
+            try:
+                outputs = self._try(variant)
+            except trace_state.UnfitTrace:
+                continue
+            if variant is not order[0]:
+                order[:] = [variant, *(v for v in order if v is not variant)]
+            return outputs
+        variant = _Variant(original)
+        order.insert(0, variant)
+        return self._try(variant)
+
+
+def get_call_fn(layer: Any) -> Any:
+    call = layer.call
+    return CompiledCall(layer, call) if tracing.is_compiled(call) else call

@@ -1,0 +1,376 @@
+"""Tests the state that reaches layers on the side, under a compiled `call`."""
+
+import gc
+import warnings
+import weakref
+from unittest import mock
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from absl.testing import absltest
+from absl.testing import parameterized
+from tensorflow.python.eager.polymorphic_function import transform
+
+from keras.src import layers
+from keras.src import models
+from keras.src import optimizers
+from keras.src.backend.tensorflow import compiled_layer_test_util as util
+from keras.src.backend.tensorflow.compiled_layer_test_util import X
+from keras.src.backend.tensorflow.compiled_layer_test_util import wrap
+from keras.src.backend.tensorflow.compiled_layer_test_util import wrap_helper
+from keras.src.utils import rng_utils
+
+IDS = np.array([[1, 2, 0], [3, 0, 0]], "int32")
+OPTIONS = (
+    {},
+    {"jit_compile": True},
+    {"input_signature": [tf.TensorSpec([None, 3])]},
+)
+
+
+class Mode(layers.Layer):
+    """Adds one in training."""
+
+    def call(self, x, training=False):
+        return x + tf.cast(training, x.dtype)
+
+
+class Penalty(layers.Layer):
+    def call(self, x):
+        self.add_loss(tf.reduce_sum(x**2))
+        return x
+
+
+def embedding():
+    return layers.Embedding(4, 2, mask_zero=True)
+
+
+def without_retracing():
+    """Acts as a TensorFlow that never asks whether a trace is current."""
+    callbacks = [
+        *transform.CONCRETE_FUNCTION_CALLBACKS,
+        lambda function: vars(function).pop("_is_current", None),
+    ]
+    return mock.patch.object(
+        transform, "CONCRETE_FUNCTION_CALLBACKS", callbacks
+    )
+
+
+class TrainingModeTest(util.TestCase):
+    def assert_follows(self, model, modes):
+        for mode in modes:
+            self.assertAllClose(model(X, training=mode), X + bool(mode))
+
+    @parameterized.product(options=OPTIONS, first=[True, False])
+    def test_dropout(self, options, first):
+        model = wrap(layers.Dropout(0.5, seed=1), **options)
+        for training in (first, not first) * 2:
+            output = model(X, training=training)
+            self.assertEqual(np.array_equal(output, X), not training)
+        self.assertEqual(model.runs, 2)
+
+    @parameterized.parameters(*OPTIONS)
+    def test_needs_no_help_from_tensorflow(self, **options):
+        model = wrap(wrap(Mode()), **options)
+        with without_retracing(), self.assert_no_warning():
+            self.assert_follows(model, [False, True, None, True, False])
+        self.assertEqual(model.runs, 2)
+
+    def test_cached_inner_trace_counts_as_a_read(self):
+        inner = wrap(Mode())
+        inner(X)
+        self.assert_follows(wrap(inner), [False, True, False])
+
+    def test_mode_as_a_tensor(self):
+        model = wrap(Mode())
+        self.assert_follows(model, map(tf.constant, [True, False] * 2))
+        self.assertLessEqual(model.runs, 3)
+
+    def test_autograph_converts_a_variant(self):
+        class Net(layers.Layer):
+            @tf.function
+            def call(self, x):
+                if tf.reduce_sum(x) > 0:
+                    x = -x
+                self.add_loss(tf.reduce_sum(x))
+                return x
+
+        layer = Net()
+        for x in (X, -X):
+            layer(x)
+            self.assertAllClose(layer.losses, [-abs(X.sum())], atol=1e-5)
+
+    def test_call_compiled_after_construction(self):
+        model = wrap(Mode(), compiled=False)
+        model.call = tf.function(model.call)
+        with without_retracing():
+            self.assert_follows(model, [True, False])
+
+    def test_in_replicas(self):
+        with self.strategy.scope():
+            model = wrap(Mode(), Penalty())
+
+        def step(training):
+            return model(tf.constant(X), training=training), model.losses
+
+        run = tf.function(lambda mode: self.strategy.run(step, (mode,)))
+        for training in (True, False):
+            results = self.strategy.experimental_local_results(run(training))
+            for output, losses in results:
+                self.assertAllClose(output, X + training)
+                self.assertAllClose(losses, [np.sum((X + training) ** 2)])
+
+    def test_helper_that_cannot_be_traced_again_warns(self):
+        model = wrap_helper(Mode())
+        with without_retracing():
+            model(X, training=False)
+            with self.assertWarnsRegex(UserWarning, "tf.function.*`training`"):
+                model(X, training=True)
+
+
+class StatelessTest(util.TestCase):
+    @parameterized.product(options=OPTIONS, real_first=[True, False])
+    def test_other_weights(self, options, real_first):
+        dense = layers.Dense(2, use_bias=False)
+        dense.build(X.shape)
+        model = wrap(dense, **options)
+        model.build(X.shape)
+        if real_first:
+            model(X)
+        for scale in (1.0, 2.0):
+            kernel = tf.fill((3, 2), scale)
+            with tf.GradientTape() as tape:
+                tape.watch(kernel)
+                output, _ = model.stateless_call([kernel], [], tf.constant(X))
+            self.assertAllClose(output, X @ kernel, atol=1e-5)
+            gradient = tape.gradient(output, kernel)
+            self.assertAllClose(gradient[:, 0], X.sum(0), atol=1e-5)
+            self.assertAllClose(model(X), dense(X), atol=1e-5)
+        self.assertLessEqual(model.runs, 3)
+
+    @parameterized.parameters(False, True)
+    def test_updates_and_losses_are_returned(self, traced):
+        class Norm(layers.BatchNormalization):
+            def call(self, x):
+                return super().call(x, training=True)
+
+        model = wrap(Penalty(), Norm(momentum=0.0))
+        model(X * 0)
+
+        def call(x):
+            return model.stateless_call(
+                model.trainable_variables,
+                model.non_trainable_variables,
+                x,
+                return_losses=True,
+            )
+
+        call = tf.function(call) if traced else call
+        _, (mean, _), losses = call(tf.constant(X))
+        self.assertAllClose(mean, X.mean(0), atol=1e-5)
+        self.assertAllClose(losses, [np.sum(X**2)])
+        self.assertAllClose(model.non_trainable_variables[0], np.zeros(3))
+
+    def test_helper_that_cannot_be_traced_again_warns(self):
+        model = wrap_helper(layers.Dense(2, use_bias=False))
+        with without_retracing():
+            model(X)
+            with self.assertWarnsRegex(UserWarning, "tf.function.*stateless"):
+                model.stateless_call([tf.ones((3, 2))], [], tf.constant(X))
+
+
+class MaskTest(util.TestCase):
+    def assert_pools_unmasked_steps(self, model, table):
+        kernel = table.embeddings.numpy()
+        self.assertAllClose(model(IDS), [kernel[1:3].mean(0), kernel[3]])
+
+    @parameterized.parameters(
+        {},
+        {"jit_compile": True},
+        {"input_signature": [tf.TensorSpec([None, None], "int32")]},
+    )
+    def test_mask_leaves_the_call(self, **options):
+        table = embedding()
+        model = wrap(table, **options)
+        model(IDS)
+        pool = layers.GlobalAveragePooling1D()
+        self.assert_pools_unmasked_steps(lambda x: pool(model(x)), table)
+
+    @parameterized.parameters(
+        {}, {"input_signature": [tf.TensorSpec([None, None, 2])]}
+    )
+    def test_mask_enters_the_call(self, **options):
+        table = embedding()
+        pool = wrap(layers.GlobalAveragePooling1D(), **options)
+        pool(table(IDS) + 0)
+        with warnings.catch_warnings():
+            # As with a plain `call`, which does not declare that it masks.
+            warnings.filterwarnings("ignore", ".*does not support masking")
+            self.assert_pools_unmasked_steps(lambda x: pool(table(x)), table)
+            pool(table(IDS[:1, :2]))
+        self.assertEqual(pool.runs, 2 if options else 3)
+
+    def test_between_compiled_calls(self):
+        table = embedding()
+        model = wrap(wrap(table), layers.GlobalAveragePooling1D())
+        model(IDS)
+        self.assert_pools_unmasked_steps(model, table)
+
+    def test_helper_warns(self):
+        with self.assertWarnsRegex(UserWarning, "tf.function.*mask of its out"):
+            wrap_helper(embedding())(IDS)
+        pool = layers.GlobalAveragePooling1D()
+        with self.assertWarnsRegex(UserWarning, "tf.function.*mask of its in"):
+            wrap_helper(pool, before=embedding())(IDS)
+
+
+class LossTest(util.TestCase):
+    @parameterized.parameters(*OPTIONS)
+    def test_losses_follow_each_call(self, **options):
+        dense, penalty = layers.Dense(2), Penalty()
+        model = wrap(dense, penalty, penalty, **options)
+        for x in (X, 2 * X):
+            with tf.GradientTape() as tape:
+                y = model(x)
+                total = tf.add_n(model.losses)
+            self.assertAllClose(penalty.losses, [np.sum(y**2)] * 2, rtol=1e-5)
+            gradient = tape.gradient(total, dense.bias)
+            self.assertAllClose(gradient, 4 * np.sum(y, 0), atol=1e-4)
+
+    def test_symbolic_call_leaves_no_loss(self):
+        model = wrap(layers.Dense(2), Penalty())
+        model(layers.Input((3,)))
+        self.assertEqual(model.losses, [])
+
+    def test_helper_warns(self):
+        with self.assertWarnsRegex(UserWarning, "tf.function.*add_loss"):
+            wrap_helper(Penalty())(X)
+
+    def test_model_is_freed(self):
+        model = wrap(Penalty())
+        cls, reference = type(model), weakref.ref(model)
+        model(X)
+        del model
+        gc.collect()
+        self.assertIsNone(reference(), cls)
+
+    @pytest.mark.slow
+    @parameterized.parameters(False, True)
+    def test_fit_learns_like_the_plain_model(self, distributed):
+        strategy = self.strategy if distributed else tf.distribute.get_strategy()
+        results = []
+        for compiled in (False, True):
+            rng_utils.set_random_seed(1)
+            with strategy.scope():
+                body = embedding(), layers.Dropout(0.5), Penalty()
+                body[-1].supports_masking = True
+                model = wrap(
+                    wrap(*body, compiled=compiled),
+                    layers.GlobalAveragePooling1D(),
+                    compiled=False,
+                )
+                model.compile(optimizers.SGD(0.1), "mse")
+            y = np.ones((2, 2), "float32")
+            model.fit(IDS, y, epochs=2, shuffle=False, verbose=0)
+            results.append(model.predict(IDS, verbose=0))
+        self.assertAllClose(*results)
+
+
+class OrdinaryProgramsTest(util.TestCase):
+    """Each of these holds on stock Keras too, trace counts included."""
+
+    def built(self, layer):
+        layer.build(X.shape)
+        return layer
+
+    def test_mode_that_nothing_reads(self):
+        model = wrap(self.built(layers.Dense(2)))
+        with self.assert_no_warning():
+            for training in (None, True, False):
+                model(X, training=training)
+        self.assertEqual(model.runs, 1)
+        self.assertEqual(model.call.experimental_get_tracing_count(), 1)
+
+    def test_no_mode_is_inference(self):
+        model = wrap(self.built(layers.BatchNormalization()), Mode())
+        self.assertAllClose(model(X), model(X, training=False))
+        self.assertEqual(model.runs, 1)
+
+    @parameterized.parameters(False, True)
+    def test_mode_passed_by_hand(self, fixed):
+        class Net(models.Model):
+            def __init__(self):
+                super().__init__()
+                self.mode = Mode()
+
+            @tf.function
+            def call(self, x, training=False):
+                return self.mode(x, training=fixed or training)
+
+        model = Net()
+        for training in (False, True) * 2:
+            expected = X + (fixed or training)
+            self.assertAllClose(model(X, training=training), expected)
+        self.assertEqual(model.call.experimental_get_tracing_count(), 2)
+
+    def test_stateless_call_without_variables(self):
+        model = wrap(layers.ReLU())
+        output, _ = model.stateless_call([], [], model(X))
+        self.assertAllClose(output, np.maximum(X, 0))
+        self.assertEqual(model.runs, 1)
+
+    def test_mask_computed_by_hand(self):
+        class Net(layers.Layer):
+            def build(self, input_shape):
+                self.table = embedding()
+                self.table.build(input_shape)
+
+            def compute_mask(self, inputs, previous_mask=None):
+                return self.table.compute_mask(inputs)
+
+            @tf.function
+            def call(self, x):
+                runs.append(None)
+                return self.table(x)
+
+        runs = []
+        self.assertAllClose(Net()(IDS)._keras_mask, IDS != 0)
+        self.assertLen(runs, 1)
+
+    def test_whole_step_compiled(self):
+        model = wrap(embedding(), layers.Dropout(0.5), compiled=False)
+        model.inner[0].activity_regularizer = tf.reduce_sum
+        model(IDS)
+
+        @tf.function
+        def step(weights, x):
+            output, _ = model.stateless_call(
+                weights, model.non_trainable_variables, x
+            )
+            return output, model(x), model.losses
+
+        with self.assert_no_warning():
+            for scale in (1.0, 2.0):
+                stateless, real, losses = step([tf.fill((4, 2), scale)], IDS)
+                self.assertAllClose(stateless, np.full((2, 3, 2), scale))
+                self.assertAllClose(real, model(IDS))
+                self.assertAllClose(losses, model.losses)
+        self.assertEqual(step.experimental_get_tracing_count(), 1)
+
+    def test_concrete_function_and_export(self):
+        model = wrap(self.built(layers.Dense(2)), Mode())
+        expected = model(X)
+        concrete = model.call.get_concrete_function(tf.TensorSpec([None, 3]))
+        self.assertLen(concrete.captured_inputs, 2)
+        path = self.get_temp_dir()
+        with self.assert_no_warning():
+            tf.saved_model.save(model, path, signatures=concrete)
+        loaded = tf.saved_model.load(path)
+        self.assertAllClose(loaded.call(X), expected)
+        serve = loaded.signatures["serving_default"]
+        self.assertAllClose(serve(x=tf.constant(X))["output_0"], expected)
+
+
+if __name__ == "__main__":
+    absltest.main()
