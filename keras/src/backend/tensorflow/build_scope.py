@@ -5,6 +5,7 @@ from typing import Any
 from typing import Iterator
 
 import tensorflow as tf
+from tensorflow.python.distribute import distribute_lib
 
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.tensorflow import tracing
@@ -22,15 +23,22 @@ class _BuildScope(tracing.InferenceScope):
 
     def add_update(self, update: Any) -> None:
         variable, value = update
-        if not tf.executing_eagerly():
-            super().add_update(update)
-            return
-        # Only one replica builds, so it cannot wait for the others.
-        target = tracing.initialized(variable)
-        strategy = getattr(target, "distribute_strategy", None)
-        copies = strategy.experimental_local_results(target) if strategy else ()
-        for copy in copies or (target,):
-            copy.assign(tf.cast(value, copy.dtype))
+        tracing.initialized(variable)
+        variable._direct_assign(value)
+
+
+@contextlib.contextmanager
+def _for_all_replicas() -> Iterator[None]:
+    """Only one replica builds, so what it assigns has to reach every copy."""
+    if not tf.distribute.has_strategy():
+        yield
+        return
+    mode = distribute_lib._CrossReplicaThreadMode(tf.distribute.get_strategy())
+    distribute_lib._push_per_thread_mode(mode)
+    try:
+        yield
+    finally:
+        distribute_lib._pop_per_thread_mode()
 
 
 @contextlib.contextmanager
@@ -53,5 +61,6 @@ def build_scope(layer: Any) -> Iterator[None]:
         yield
         return
     scope = _BuildScope() if tracing.in_scratch_graph() else None
-    with tracing.replaced_scope(scope), tracing.outside_trace():
+    outside = tracing.outside_trace()
+    with tracing.replaced_scope(scope), outside, _for_all_replicas():
         yield

@@ -188,7 +188,7 @@ class CompiledCallTest(testing.TestCase, parameterized.TestCase):
 
             def call(self, x):
                 self.add()
-                tf.cond(tf.size(x) > 0, self.add, self.add)
+                tf.cond(tf.size(x) > 0, self.add, lambda: 0.0)
                 return x + tf.function(self.add)()
 
         layer = Counter()

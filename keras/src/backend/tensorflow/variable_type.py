@@ -19,16 +19,23 @@ class VariableType(tf.types.experimental.TraceType):
 
     def __init__(self, inner: Any) -> None:
         self._inner = inner
+        # A trace captures a distributed variable, yet the type of one tells
+        # it from others only by its shape and dtype.
+        self._captured = id(getattr(inner, "distributed_variable", None))
+
+    def _is_like(self, other: Any) -> bool:
+        return (
+            isinstance(other, VariableType)
+            and self._captured == other._captured
+        )
 
     def is_subtype_of(self, other: Any) -> bool:
-        return isinstance(other, VariableType) and self._inner.is_subtype_of(
-            other._inner
-        )
+        return self._is_like(other) and self._inner.is_subtype_of(other._inner)
 
     def most_specific_common_supertype(
         self, others: Sequence[Any]
     ) -> Optional["VariableType"]:
-        if not all(isinstance(other, VariableType) for other in others):
+        if not all(map(self._is_like, others)):
             return None
         inner = self._inner.most_specific_common_supertype(
             [other._inner for other in others]
@@ -54,8 +61,8 @@ class VariableType(tf.types.experimental.TraceType):
     def cast(self, value: Any, cast_context: Any) -> Any:
         return self._inner.cast(_unwrap(value), cast_context)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, VariableType) and self._inner == other._inner
+    def __eq__(self, other: Any) -> bool:
+        return self._is_like(other) and self._inner == other._inner
 
     def __hash__(self) -> int:
         return hash(self._inner)

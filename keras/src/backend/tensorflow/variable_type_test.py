@@ -6,6 +6,7 @@ from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import backend
+from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 
 
@@ -80,7 +81,7 @@ class VariableArgumentTest(util.TestCase):
 
     def test_stateless_scope_gives_its_value(self):
         v = variable(1)
-        with backend.StatelessScope([(v, [5.0, 5.0])]):
+        with StatelessScope([(v, [5.0, 5.0])]):
             self.assertAllClose(tf.function(lambda v: v + 1)(v), [6, 6])
 
 
