@@ -255,10 +255,10 @@ class LossTest(util.TestCase):
         gc.collect()
         self.assertIsNone(reference(), cls)
 
-    @pytest.mark.slow
     @parameterized.parameters(False, True)
-    def test_fit_learns_like_the_plain_model(self, distributed):
-        strategy = self.strategy if distributed else tf.distribute.get_strategy()
+    @pytest.mark.slow
+    def test_fit_learns_like_the_plain_model(self, mirrored):
+        strategy = self.strategy if mirrored else tf.distribute.get_strategy()
         results = []
         for compiled in (False, True):
             rng_utils.set_random_seed(1)

@@ -33,15 +33,12 @@ COMMON = ["BatchNormalization", "Dense", "Embedding", "Normalization"]
 
 # A value for each required argument, by its name.
 REQUIRED = {
-    **dict.fromkeys(
-        "filters head_dim height key_dim kernel_size max_number n num_heads "
-        "num_key_value_heads num_query_heads output_dim output_size pool_size "
-        "units width".split(),
-        2,
-    ),
-    **dict.fromkeys(
-        "factor height_factor rate scale stddev width_factor".split(), 0.4
-    ),
+    **dict.fromkeys(["filters", "units", "output_dim", "output_size", "n"], 2),
+    **dict.fromkeys(["kernel_size", "pool_size", "height", "width"], 2),
+    **dict.fromkeys(["head_dim", "key_dim", "num_heads", "max_number"], 2),
+    **dict.fromkeys(["num_key_value_heads", "num_query_heads"], 2),
+    **dict.fromkeys(["factor", "height_factor", "width_factor"], 0.4),
+    **dict.fromkeys(["rate", "scale", "stddev"], 0.4),
     "activation": "relu",
     "axes": 1,
     "dims": (2, 1),
@@ -54,6 +51,7 @@ REQUIRED = {
 }
 ARGUMENTS = {
     "ActivityRegularization": lambda: {"l2": 0.1},
+    "AugMix": lambda: {"num_chains": 1, "chain_depth": 1, "all_ops": False},
     "Bidirectional": lambda: {"layer": layers.SimpleRNN(2, dropout=0.4)},
     "CategoryEncoding": lambda: {"num_tokens": 5},
     "ContrastLimitedAdaptiveHistogramEqualization": lambda: {
@@ -83,7 +81,6 @@ ARGUMENTS = {
     "TextVectorization": lambda: {"vocabulary": ["a", "b"]},
     "TimeDistributed": lambda: {"layer": layers.Dense(2)},
 }
-MERGES = "Add Average Concatenate Dot Maximum Minimum Multiply Subtract".split()
 
 
 def floats(*shape):
@@ -98,7 +95,8 @@ def inputs_for(name):
     if name[-2:] in ("1D", "2D", "3D") or name[-11:-9] in ("1D", "2D", "3D"):
         rank = int(next(filter(str.isdigit, name))) + ("LSTM" in name)
         return (floats(2, *[4] * rank, 3),)
-    if name in MERGES or name in ("Attention", "AdditiveAttention"):
+    attends_to_a_list = name in ("Attention", "AdditiveAttention")
+    if attends_to_a_list or "merging" in cls.__module__:
         return ([sequences, sequences + 1],)
     if name.endswith("Attention"):
         return sequences, sequences + 1
@@ -128,10 +126,15 @@ class CompiledLayersLawTest(util.TestCase):
             tf.saved_model.save(module, path)
             return cls(path)
         arguments = ARGUMENTS.get(name, dict)()
-        for key, parameter in inspect.signature(cls.__init__).parameters.items():
+        parameters = inspect.signature(cls.__init__).parameters
+        for key, parameter in parameters.items():
             if parameter.default is parameter.empty and key in REQUIRED:
                 arguments.setdefault(key, REQUIRED[key])
-        return cls(**arguments)
+        layer = cls(**arguments)
+        for part in layer._flatten_layers():
+            if type(part).__name__ == "Equalization":
+                part.bins = 4  # Each bin adds ops to the graph.
+        return layer
 
     def history(self, name, call):
         """All that three calls return, and leave in the layer."""
@@ -168,8 +171,8 @@ class CompiledLayersLawTest(util.TestCase):
     def test_with_xla(self, name):
         self.check(name, jit_compile=True)
 
-    @pytest.mark.slow
     @parameterized.named_parameters((name, name) for name in PUBLIC)
+    @pytest.mark.slow
     def test_layer(self, name):
         self.check(name)
 

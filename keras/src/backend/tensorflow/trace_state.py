@@ -8,7 +8,6 @@ whether the trace will do.
 
 import dis
 import functools
-import inspect
 import sys
 import types
 import warnings
