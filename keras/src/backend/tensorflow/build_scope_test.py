@@ -56,7 +56,8 @@ class BuildScopeTest(util.TestCase):
 
     @parameterized.parameters(*MODES[:2])
     def test_normalization_with_given_statistics(self, **mode):
-        model = wrap(layers.Normalization(mean=1.0, variance=4.0), **mode)
+        norm = layers.Normalization(None, mean=1.0, variance=4.0)
+        model = wrap(norm, **mode)
         self.assertAllClose(model(X), (X - 1) / 2)
         self.assertAllClose(model(X[:2]), (X[:2] - 1) / 2)
 

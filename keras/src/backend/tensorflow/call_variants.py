@@ -8,6 +8,7 @@ masks, losses and the values of a stateless scope as arguments and results.
 import contextlib
 import inspect
 import weakref
+from types import MethodType
 from typing import Any
 from typing import Dict
 from typing import Tuple
@@ -20,11 +21,26 @@ from keras.src.backend.tensorflow import trace_state
 from keras.src.backend.tensorflow import tracing
 from keras.src.utils import python_utils
 
+_EagerTensor = tf.__internal__.EagerTensor
+
 
 def _set_masks(structure: Any, masks: Dict[int, Any]) -> None:
     leaves = tf.nest.flatten(structure)
     for index, mask in masks.items():
         leaves[index]._keras_mask = mask
+
+
+class _ArgumentScope(StatelessScope):
+    """Stands, inside a variant, for the scope whose values it was passed."""
+
+    def __init__(self, values: Dict[int, Any]) -> None:
+        super().__init__(collect_losses=True, initialize_variables=False)
+        self.state_mapping.update(values)
+
+    def get_current_value(self, variable: Any) -> Any:
+        value = super().get_current_value(variable)
+        # The trace outlives the scope, so it takes no initializer's output.
+        return tracing.initialized(variable) if value is None else value
 
 
 class _Variant:
@@ -40,10 +56,7 @@ class _Variant:
             _set_masks((args, kwargs), masks)
             scope: Any = contextlib.nullcontext()
             if values is not None:
-                scope = StatelessScope(
-                    collect_losses=True, initialize_variables=False
-                )
-                scope.state_mapping.update(values)
+                scope = _ArgumentScope(values)
             with scope:
                 # AutoGraph puts its conversion in `__wrapped__`.
                 outputs = explicit.__wrapped__(*args, **kwargs)
@@ -132,6 +145,11 @@ class CompiledCall:
         )
 
     def input_masks(self) -> Dict[int, Any]:
+        args, kwargs = self._arguments
+        # Flattening is dear, and most calls have a single tensor.
+        if len(args) == 1 and not kwargs and type(args[0]) is _EagerTensor:
+            mask = getattr(args[0], "_keras_mask", None)
+            return {} if mask is None else {0: mask}
         return trace_state.masks_of(self._arguments)
 
     def needs_output_masks(self) -> bool:
@@ -195,4 +213,6 @@ class CompiledCall:
 
 def get_call_fn(layer: Any) -> Any:
     call = layer.call
-    return CompiledCall(layer, call) if tracing.is_compiled(call) else call
+    if type(call) is MethodType or not tracing.is_compiled(call):
+        return call
+    return CompiledCall(layer, call)

@@ -14,9 +14,11 @@ from tensorflow.python.eager.polymorphic_function import transform
 
 from keras.src import layers
 from keras.src import models
+from keras.src import ops
 from keras.src import optimizers
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow.compiled_layer_test_util import X
+from keras.src.backend.tensorflow.compiled_layer_test_util import in_mode
 from keras.src.backend.tensorflow.compiled_layer_test_util import wrap
 from keras.src.backend.tensorflow.compiled_layer_test_util import wrap_helper
 from keras.src.utils import rng_utils
@@ -60,13 +62,13 @@ def without_retracing():
 class TrainingModeTest(util.TestCase):
     def assert_follows(self, model, modes):
         for mode in modes:
-            self.assertAllClose(model(X, training=mode), X + bool(mode))
+            self.assertAllClose(in_mode(model, X, mode), X + bool(mode))
 
     @parameterized.product(options=OPTIONS, first=[True, False])
     def test_dropout(self, options, first):
         model = wrap(layers.Dropout(0.5, seed=1), **options)
         for training in (first, not first) * 2:
-            output = model(X, training=training)
+            output = in_mode(model, X, training)
             self.assertEqual(np.array_equal(output, X), not training)
         self.assertEqual(model.runs, 2)
 
@@ -86,6 +88,20 @@ class TrainingModeTest(util.TestCase):
         model = wrap(Mode())
         self.assert_follows(model, map(tf.constant, [True, False] * 2))
         self.assertLessEqual(model.runs, 3)
+
+    def test_mixed_precision(self):
+        class Net(models.Model):
+            def __init__(self):
+                super().__init__(dtype="mixed_float16")
+                self.scale = self.add_weight(shape=(), initializer="ones")
+                self.dense = layers.Dense(2, dtype="mixed_float16")
+
+            @tf.function
+            def call(self, x):
+                return ops.multiply(self.dense(x), self.scale)
+
+        # Shape inference, which traces first, does not cast `scale`.
+        self.assertEqual(Net()(X).dtype, tf.float16)
 
     def test_autograph_converts_a_variant(self):
         class Net(layers.Layer):
@@ -112,7 +128,7 @@ class TrainingModeTest(util.TestCase):
             model = wrap(Mode(), Penalty())
 
         def step(training):
-            return model(tf.constant(X), training=training), model.losses
+            return in_mode(model, tf.constant(X), training), model.losses
 
         run = tf.function(lambda mode: self.strategy.run(step, (mode,)))
         for training in (True, False):
@@ -124,9 +140,9 @@ class TrainingModeTest(util.TestCase):
     def test_helper_that_cannot_be_traced_again_warns(self):
         model = wrap_helper(Mode())
         with without_retracing():
-            model(X, training=False)
+            in_mode(model, X, False)
             with self.assertWarnsRegex(UserWarning, "tf.function.*`training`"):
-                model(X, training=True)
+                in_mode(model, X, True)
 
 
 class StatelessTest(util.TestCase):
@@ -193,9 +209,9 @@ class MaskTest(util.TestCase):
     def test_mask_leaves_the_call(self, **options):
         table = embedding()
         model = wrap(table, **options)
-        model(IDS)
-        pool = layers.GlobalAveragePooling1D()
-        self.assert_pools_unmasked_steps(lambda x: pool(model(x)), table)
+        ids, pool = tf.constant(IDS), layers.GlobalAveragePooling1D()
+        model(ids)
+        self.assert_pools_unmasked_steps(lambda _: pool(model(ids)), table)
 
     @parameterized.parameters(
         {}, {"input_signature": [tf.TensorSpec([None, None, 2])]}
@@ -288,13 +304,13 @@ class OrdinaryProgramsTest(util.TestCase):
         model = wrap(self.built(layers.Dense(2)))
         with self.assert_no_warning():
             for training in (None, True, False):
-                model(X, training=training)
+                in_mode(model, X, training)
         self.assertEqual(model.runs, 1)
         self.assertEqual(model.call.experimental_get_tracing_count(), 1)
 
     def test_no_mode_is_inference(self):
         model = wrap(self.built(layers.BatchNormalization()), Mode())
-        self.assertAllClose(model(X), model(X, training=False))
+        self.assertAllClose(model(X), in_mode(model, X, False))
         self.assertEqual(model.runs, 1)
 
     @parameterized.parameters(False, True)
@@ -311,7 +327,7 @@ class OrdinaryProgramsTest(util.TestCase):
         model = Net()
         for training in (False, True) * 2:
             expected = X + (fixed or training)
-            self.assertAllClose(model(X, training=training), expected)
+            self.assertAllClose(in_mode(model, X, training), expected)
         self.assertEqual(model.call.experimental_get_tracing_count(), 2)
 
     def test_stateless_call_without_variables(self):

@@ -184,7 +184,8 @@ class CompiledCallTest(testing.TestCase, parameterized.TestCase):
                 self.count = self.add_weight(shape=(), initializer="zeros")
 
             def add(self):
-                return self.count.assign_add(1.0)
+                self.count.assign_add(1.0)
+                return self.count + 0.0
 
             def call(self, x):
                 self.add()
@@ -235,7 +236,7 @@ class OrdinaryInferenceTest(testing.TestCase):
         class Net(models.Model):
             def __init__(self):
                 super().__init__()
-                self.norm = layers.Normalization(mean=1.0, variance=4.0)
+                self.norm = layers.Normalization(None, mean=1.0, variance=4.0)
 
             @tf.function
             def call(self, x):

@@ -63,6 +63,20 @@ def wrap_helper(*inner: Any, before: Callable[[Any], Any] = tf.identity) -> Any:
     return Wrapper()
 
 
+def in_mode(layer: Any, x: Any, training: Any) -> Any:
+    """`layer(x, training=training)`, also where Keras would drop the mode."""
+    if hasattr(layer, "_call_context_args"):
+        return layer(x, training=training)
+
+    # Older releases pass it on only from a `call` that declares it.
+    class Caller(models.Model):
+        def call(self, x: Any, training: Any = None) -> Any:
+            return layer(x)
+
+    layer._clear_losses()
+    return Caller()(x, training=training)
+
+
 def two_replicas() -> Any:
     cpu = tf.config.list_physical_devices("CPU")[0]
     if tf.config.get_logical_device_configuration(cpu) is None:

@@ -1,5 +1,6 @@
 """Each public layer gives under a compiled `call` what it gives directly."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -69,11 +70,13 @@ ARGUMENTS = {
         "num_mel_bins": 2,
     },
     "MultiHeadAttention": lambda: {"dropout": 0.4},
-    "Normalization": lambda: {"mean": 1.0, "variance": 4.0},
+    "Normalization": lambda: {"mean": 1.0, "variance": 4.0, "axis": None},
     "Pipeline": lambda: {"layers": [layers.RandomFlip(), layers.Dense(2)]},
     "RNN": lambda: {"cell": layers.SimpleRNNCell(2), "stateful": True},
     "RandAugment": lambda: {"num_ops": 1},
+    "RandomColorJitter": lambda: {"brightness_factor": 0.4},
     "RandomPosterization": lambda: {"factor": 4},
+    "RandomShear": lambda: {"x_factor": 0.4},
     "STFTSpectrogram": lambda: {"frame_length": 4, "frame_step": 2},
     "SpectralNormalization": lambda: {"layer": layers.Dense(2)},
     "StackedRNNCells": lambda: {"cells": [layers.SimpleRNNCell(2)]},
@@ -146,6 +149,9 @@ class CompiledLayersLawTest(util.TestCase):
             masks = [getattr(y, "_keras_mask", True) for y in outputs]
             values = [*outputs, *masks, *layer.weights, *layer.losses]
             history += [np.array(value) for value in values]
+            # A trace that kept the initial values would otherwise pass.
+            for weight in layer.trainable_weights:
+                weight.assign(weight + 0.125)
         return history
 
     def check(self, name, **options):
@@ -161,7 +167,10 @@ class CompiledLayersLawTest(util.TestCase):
         def direct(layer):
             return lambda inputs, training: layer(*inputs, training=training)
 
-        expected, got = self.history(name, direct), self.history(name, Compiled)
+        def compiled(layer):
+            return functools.partial(util.in_mode, Compiled(layer))
+
+        expected, got = self.history(name, direct), self.history(name, compiled)
         self.assertEqual(len(got), len(expected))
         for a, b in zip(got, expected):
             self.assertEqual((a.dtype, a.shape), (b.dtype, b.shape))

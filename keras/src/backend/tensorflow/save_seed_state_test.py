@@ -31,7 +31,7 @@ class Module(tf.Module):
 
     @tf.function(input_signature=[tf.TensorSpec([None, 8])])
     def train(self, x):
-        return self.model(x, training=True)
+        return util.in_mode(self.model, x, True)
 
 
 class SaveSeedStateTest(util.TestCase):

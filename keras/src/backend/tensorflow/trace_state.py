@@ -1,9 +1,9 @@
 """What a `tf.function`'s trace takes from Keras, and gives to it, on the side.
 
 Layers share state that is no argument and no result of a function: the
-training mode, a stateless scope, masks and losses. While a function is traced,
-a `TraceState` notes which of these it used. Before each call it then decides
-whether the trace will do.
+training mode, the dtype that variables are cast to, a stateless scope, masks
+and losses. While a function is traced, a `TraceState` notes which of these it
+used. Before each call it then decides whether the trace will do.
 """
 
 import dis
@@ -22,10 +22,13 @@ from typing import Tuple
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function import transform
+from tensorflow.python.framework.ops import _default_graph_stack as _graphs
 
 from keras.src.backend.common import global_state
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.tensorflow import tracing
+
+_DTYPE = "compute_dtype"
 
 
 class UnfitTrace(Exception):
@@ -36,11 +39,20 @@ def call_context() -> Any:
     return global_state.get_global_attribute("current_call_ctx")
 
 
-def context_values(context: Any) -> Dict[str, Any]:
-    """The arguments, such as `training`, that layers inherit from `context`."""
+def _inherited_values() -> Dict[str, Any]:
+    """What layers inherit from their callers, such as `training`."""
+    context = call_context()
     values = {} if context is None else dict(vars(context))
     values.pop("entry_layer", None)
+    autocast = global_state.get_global_attribute("autocast_scope")
+    if autocast is not None:
+        values[_DTYPE] = autocast.dtype
     return values
+
+
+def _depth() -> int:
+    """A number that is greater inside each layer's call."""
+    return len(global_state.get_global_attribute("name_scope_stack", []))
 
 
 def stateless_scope() -> Any:
@@ -111,7 +123,7 @@ def _call_arguments() -> Any:
     """
     frame: Any = sys._getframe(3)
     for _ in range(5):
-        if frame.f_code is tf.__internal__.function.Function._call.__code__:
+        if frame.f_code is tracing.Function._call.__code__:
             return frame.f_locals["args"], frame.f_locals["kwds"]
         frame = frame.f_back or frame
     return ()
@@ -124,7 +136,8 @@ class TraceState:
         context = call_context()
         # The context as the trace found it; the names that it set; and the
         # names that it read, each with the default of the layer that did.
-        self._inherited = context_values(context)
+        self._inherited = _inherited_values()
+        self._depth = _depth()
         self._written: Set[str] = set()
         self._read: Dict[Tuple[str, int], Any] = {}
         # Tracing can change the context, which must not fail the first call.
@@ -154,6 +167,11 @@ class TraceState:
             tensors = tf.nest.flatten(call_spec.tensor_arguments_dict)
             self._reads_masks |= any(map(_is_argument, tensors))
 
+    def note_cast(self, dtype: str) -> None:
+        # A layer inside the function decides for itself how to cast.
+        if _depth() == self._depth:
+            self._read[_DTYPE, hash(dtype)] = dtype
+
     def note_variables(self, ids: Set[int], assigns: bool) -> None:
         scope = stateless_scope()
         if scope is None:
@@ -164,7 +182,9 @@ class TraceState:
 
     def _note_trace(self, inner: "TraceState") -> None:
         for key, default in inner._read.items():
-            if key[0] not in self._written:
+            if key[0] == _DTYPE:
+                self.note_cast(default)
+            elif key[0] not in self._written:
                 self._read[key] = default
         if inner._variables or inner._outer_scope:
             self.note_variables(inner._variables, inner._assigns)
@@ -190,8 +210,11 @@ class TraceState:
         context = call_context()
         if context and self._first_context and self._first_context() is context:
             return None
+        values = _inherited_values()
+        if not values and not self._inherited:
+            return None
         for (name, _), default in self._read.items():
-            then, now = self._inherited.get(name), getattr(context, name, None)
+            then, now = self._inherited.get(name), values.get(name)
             if not _same(
                 default if then is None else then,
                 default if now is None else now,
@@ -268,10 +291,8 @@ class TraceState:
         ):
             self._warn(self._faults())
         self._first_context = None
-        if not tf.executing_eagerly():
-            outer = current()
-            if outer is not None:
-                outer._note_trace(self)
+        if _graphs.stack and (outer := current()):
+            outer._note_trace(self)
         return ()
 
     def _warn(self, faults: List[str]) -> None:
@@ -290,7 +311,12 @@ def of(graph: Any) -> Optional[TraceState]:
 
 
 def current() -> Optional[TraceState]:
-    """The state of the innermost function that is being traced, if any."""
+    """The state of the innermost function that is being traced, if any.
+
+    Hot paths first test `_graphs.stack`, which is empty in eager code.
+    """
+    if tf.executing_eagerly():
+        return None
     graphs = list(tracing.enclosing_graphs())
     # All start now, since the innermost may change what the others inherited.
     for graph in graphs:
@@ -300,18 +326,20 @@ def current() -> Optional[TraceState]:
 
 
 def note_layer(layer: Any, call_spec: Any) -> None:
-    if not tf.executing_eagerly() and (state := current()):
+    if _graphs.stack and (state := current()):
         state.note_layer(layer, call_spec)
 
 
 def note_losses(layer: Any, losses: List[Any]) -> None:
-    if not tf.executing_eagerly() and (state := current()):
+    if _graphs.stack and (state := current()):
         state.losses.extend((weakref.ref(layer), loss) for loss in losses)
 
 
 def note_variable(variable: Any, assigns: bool = False) -> None:
-    if not tf.executing_eagerly() and (state := current()):
+    if _graphs.stack and (state := current()):
         state.note_variables({id(variable)}, assigns)
+        if getattr(variable, "_autocast", True) and "float" in variable._dtype:
+            state.note_cast(variable._dtype)
 
 
 def _attach(function: Any) -> None:

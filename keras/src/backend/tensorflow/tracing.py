@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.backend.common.stateless_scope import StatelessScope
 
+Function = tf.__internal__.function.Function
 # `tf.function` registers its variable creators with this priority.
 _FUNCTION_CREATOR_PRIORITY = 50
 
@@ -38,7 +39,7 @@ def in_scratch_graph() -> bool:
 
 def is_compiled(fn: Any) -> bool:
     # `isinstance` takes a detour through `typing.Protocol`, on a hot path.
-    return tf.__internal__.function.Function in type(fn).__mro__
+    return Function in type(fn).__mro__
 
 
 def in_compiled_call(other_than: Any = None) -> bool:

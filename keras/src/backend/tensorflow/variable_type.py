@@ -6,12 +6,20 @@ from typing import Optional
 from typing import Sequence
 
 import tensorflow as tf
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from keras.src.backend.common import KerasVariable
 
 
 def _unwrap(value: Any) -> Any:
     return value.value if isinstance(value, KerasVariable) else value
+
+
+class _Placeholder(ResourceVariable):
+    """Keeps `len`, like `ndim`, working for functions written for tensors."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
 
 class VariableType(tf.types.experimental.TraceType):
@@ -44,8 +52,9 @@ class VariableType(tf.types.experimental.TraceType):
 
     def placeholder_value(self, placeholder_context: Any) -> Any:
         placeholder = self._inner.placeholder_value(placeholder_context)
+        if type(placeholder) is ResourceVariable:
+            placeholder.__class__ = _Placeholder
         if isinstance(placeholder, tf.Variable):
-            # Keras variables and tensors have it, so functions rely on it.
             placeholder.ndim = placeholder.shape.rank
         return placeholder
 

@@ -64,7 +64,7 @@ class VariableArgumentTest(util.TestCase):
         {}, {"input_signature": [tf.TensorSpec([2])]}, {"jit_compile": True}
     )
     def test_reading_works_as_before(self, **options):
-        function = tf.function(lambda v: v * v * v.ndim, **options)
+        function = tf.function(lambda v: v ** len(v) * v.ndim, **options)
         for value in (2, 3):
             v = variable(value)
             with tf.GradientTape() as tape:

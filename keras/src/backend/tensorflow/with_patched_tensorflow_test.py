@@ -8,6 +8,7 @@ from absl.testing import parameterized
 from keras.src import layers
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow.compiled_layer_test_util import X
+from keras.src.backend.tensorflow.compiled_layer_test_util import in_mode
 
 
 class WithPatchedTensorFlowTest(util.TestCase):
@@ -55,7 +56,7 @@ class WithPatchedTensorFlowTest(util.TestCase):
         model = util.wrap_helper(layers.Dropout(0.5, seed=1))
         with self.assert_no_warning():
             for training in (True, False) * 2:
-                output = model(X, training=training)
+                output = in_mode(model, X, training)
                 self.assertEqual(np.array_equal(output, X), not training)
 
     def test_any_function_follows_a_stateless_scope(self):
