@@ -354,6 +354,28 @@ class OrdinaryProgramsTest(util.TestCase):
         self.assertAllClose(Net()(IDS)._keras_mask, IDS != 0)
         self.assertLen(runs, 1)
 
+    def test_helpers_that_pass_the_mask_by_hand(self):
+        table, pool = embedding(), layers.GlobalAveragePooling1D()
+        table(IDS)
+        relu = layers.ReLU()
+
+        @tf.function
+        def embed(ids):
+            x = table(ids)
+            return x, x._keras_mask
+
+        @tf.function
+        def average(x, mask):
+            return pool(relu(x), mask=mask)
+
+        class Net(layers.Layer):
+            def call(self, ids):
+                x = table(ids)
+                return average(*embed(ids)), average(x, x._keras_mask)
+
+        with self.assert_no_warning():
+            self.assertAllClose(Net()(IDS), [pool(relu(table(IDS)))] * 2)
+
     def test_whole_step_compiled(self):
         model = wrap(embedding(), layers.Dropout(0.5), compiled=False)
         model.inner[0].activity_regularizer = tf.reduce_sum

@@ -70,6 +70,12 @@ def masks_of(structure: Any) -> Dict[int, Any]:
     }
 
 
+def _leaves_a_mask_behind(structure: Any) -> bool:
+    """Whether a mask is only attached to a leaf, and not a leaf itself."""
+    leaves = {id(leaf) for leaf in tf.nest.flatten(structure)}
+    return any(id(m) not in leaves for m in masks_of(structure).values())
+
+
 def _same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
@@ -151,6 +157,7 @@ class TraceState:
         self._outer_scope: Any = None
         self._reads_masks = False
         self._returns_masks = False
+        self._drops_masks = False
         self.losses: List[Tuple[Any, Any]] = []
         # Whether masks and losses are explicit arguments and results.
         self.is_explicit = False
@@ -193,8 +200,10 @@ class TraceState:
         scope = stateless_scope()
         if scope is not None and scope in self._scopes:
             self._outer_scope = weakref.ref(scope)
-        returned = [y.op for y in graph.outputs if y.op.type == "Identity"]
-        self._returns_masks = bool(masks_of([op.inputs[0] for op in returned]))
+        ops = [y.op for y in graph.outputs if y.op.type == "Identity"]
+        returned = [op.inputs[0] for op in ops]
+        self._returns_masks = bool(masks_of(returned))
+        self._drops_masks = _leaves_a_mask_behind(returned)
 
     def take_losses(self) -> List[Tuple[Any, Any]]:
         """Withdraws the trace's losses, and returns them with their layers."""
@@ -271,9 +280,9 @@ class TraceState:
         if call_context() is not None:
             if self.losses:
                 faults.append("loses what its layers pass to `add_loss`")
-            if self._returns_masks:
+            if self._drops_masks:
                 faults.append("drops the mask of its output")
-            if self._reads_masks and masks_of(_call_arguments()):
+            if self._reads_masks and _leaves_a_mask_behind(_call_arguments()):
                 faults.append("drops the mask of its input")
         return faults
 
