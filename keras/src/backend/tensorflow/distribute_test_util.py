@@ -1,0 +1,240 @@
+"""Runs test cases on one device, on replicas and on worker processes.
+
+A case is a function of a strategy. It builds what it needs under
+`strategy.scope()`, and returns a picklable structure of numbers and arrays:
+
+    def uneven(strategy):
+        with strategy.scope():
+            model = util.dense_model()
+            model.compile("sgd", "mse")
+        return util.fit(model, *util.arrays(25), batch_size=12)
+
+    util.assert_same(uneven(util.mirrored(2)), uneven(util.one_device()))
+
+    workers = util.Workers({"uneven": uneven})  # Once, for many cases.
+    for result in workers.results("uneven"):
+        util.assert_same(result, uneven(util.one_device()))
+
+A case for workers is a module-level function, or a `functools.partial` of one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import pickle
+import runpy
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+from typing import Callable
+from typing import Iterator
+from typing import Mapping
+from typing import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from keras.src import callbacks
+from keras.src import layers
+from keras.src import models
+from keras.src import tree
+from keras.src.utils import rng_utils
+
+Case = Callable[[Any], Any]
+
+
+def split_cpu(count: int = 4) -> None:
+    """Makes logical CPUs. Call it before the first op, in `setUpModule`."""
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    if tf.config.get_logical_device_configuration(cpu) is None:
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration()] * count
+        )
+
+
+class _NoStrategy:
+    num_replicas_in_sync = 1
+    scope = contextlib.nullcontext
+
+
+def one_device() -> Any:
+    """Stands for no strategy: its `scope()` does nothing."""
+    return _NoStrategy()
+
+
+@functools.lru_cache(maxsize=None)
+def mirrored(replicas: int) -> Any:
+    """A `MirroredStrategy` over that many logical CPUs."""
+    split_cpu()
+    # A process can hold collective groups of one size only.
+    ops = None if replicas == 2 else tf.distribute.ReductionToOneDevice()
+    devices = [f"CPU:{i}" for i in range(replicas)]
+    return tf.distribute.MirroredStrategy(devices, cross_device_ops=ops)
+
+
+def arrays(rows: int, seed: int = 0) -> tuple[Any, Any]:
+    """Features and targets for `dense_model`."""
+    rng = np.random.RandomState(seed)
+    x, y = rng.randn(rows, 4), rng.randn(rows, 2)
+    return x.astype("float32"), y.astype("float32")
+
+
+def dense_model(*middle: Any, **dense_kwargs: Any) -> Any:
+    """Two `Dense` layers with the same weights each time, around `middle`."""
+    rng_utils.set_random_seed(0)
+    first = layers.Dense(3, activation="tanh", **dense_kwargs)
+    return models.Sequential(
+        [layers.Input((4,)), first, *middle, layers.Dense(2)]
+    )
+
+
+def fit(model: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """Fits, by default unshuffled. Returns the weights and all the logs."""
+    batches: list[dict[str, Any]] = []
+    record = callbacks.LambdaCallback(
+        on_train_batch_end=lambda _, logs: batches.append(dict(logs))
+    )
+    kwargs = {"shuffle": False, "verbose": 0, **kwargs}
+    kwargs["callbacks"] = [record, *kwargs.get("callbacks", ())]
+    history = model.fit(*args, **kwargs).history
+    return {
+        "weights": model.get_weights(),
+        "epochs": history,
+        "batches": batches,
+    }
+
+
+def assert_same(actual: Any, expected: Any, tolerance: float = 1e-5) -> None:
+    """Compares two structures of arrays. A NaN equals nothing."""
+    found = dict(tree.flatten_with_path(actual))
+    wanted = dict(tree.flatten_with_path(expected))
+    np.testing.assert_equal(list(found), list(wanted))
+    for path, value in wanted.items():
+        where = f"at {path}"
+        np.testing.assert_equal(np.shape(found[path]), np.shape(value), where)
+        if np.asarray(value).dtype.kind == "f":
+            np.testing.assert_allclose(
+                found[path], value, tolerance, tolerance, False, where
+            )
+        else:
+            np.testing.assert_array_equal(found[path], value, where)
+
+
+@contextlib.contextmanager
+def worker_processes(
+    args: Sequence[str], folder: Path, count: int = 2
+) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """Starts `python *args` as a loopback cluster, and ends it on exit.
+
+    Worker `i` prints to `folder / f"{i}.log"`.
+    """
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for sock in sockets:
+            sock.bind(("127.0.0.1", 0))
+        addresses = [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for index in range(count):
+            task = {"type": "worker", "index": index}
+            config = {"cluster": {"worker": addresses}, "task": task}
+            env = dict(os.environ, TF_CONFIG=json.dumps(config))
+            env.update(no_proxy="127.0.0.1", CUDA_VISIBLE_DEVICES="")
+            log = stack.enter_context(open(folder / f"{index}.log", "ab"))
+            process = subprocess.Popen(
+                [sys.executable, *args], env=env, stdout=log, stderr=log
+            )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            processes.append(process)
+        yield processes
+
+
+def wait(processes: Sequence[subprocess.Popen[bytes]], timeout: float) -> None:
+    """Returns when all have ended, one has failed, or the time is up."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        statuses = [process.poll() for process in processes]
+        # A worker would wait for a failed peer for ever.
+        if None not in statuses or any(statuses):
+            return
+        time.sleep(0.1)
+
+
+class Workers:
+    """Runs cases, in order, in one cluster of real worker processes.
+
+    Args:
+        cases: The cases by name. All come from one file.
+        count: The number of processes.
+        timeout: Seconds after which the workers are taken to hang.
+    """
+
+    def __init__(
+        self,
+        cases: Mapping[str, Case],
+        count: int = 2,
+        timeout: float = 600,
+    ) -> None:
+        calls = {}
+        for name, case in cases.items():
+            call: Any = functools.partial(case)
+            calls[name] = call.func.__name__, call.args, call.keywords
+            source = call.func.__globals__["__file__"]
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            job = os.path.abspath(source), calls
+            (folder / "job").write_bytes(pickle.dumps(job))
+            (folder / "worker.py").write_text(
+                f"import {__name__} as util\nutil._work({temporary!r})\n"
+            )
+            args = [str(folder / "worker.py")]
+            with worker_processes(args, folder, count) as processes:
+                wait(processes, timeout)
+            self._outcomes = [_read(folder / f"{i}.out") for i in range(count)]
+            self._logs = [
+                (folder / f"{i}.log").read_text(errors="replace")[-4000:]
+                for i in range(count)
+            ]
+
+    def results(self, name: str) -> list[Any]:
+        """What each worker returned. Raises if one raised, died or hung."""
+        for outcomes in self._outcomes:
+            if name in outcomes and outcomes[name][1]:
+                raise AssertionError(f"A worker raised:\n{outcomes[name][1]}")
+        if not all(name in outcomes for outcomes in self._outcomes):
+            raise AssertionError(
+                f"The workers hung or died before the end of '{name}'. They "
+                f"finished {[list(outcomes) for outcomes in self._outcomes]}, "
+                "and printed:\n" + "\n----\n".join(self._logs)
+            )
+        return [outcomes[name][0] for outcomes in self._outcomes]
+
+
+def _read(path: Path) -> dict[str, tuple[Any, str]]:
+    return pickle.loads(path.read_bytes()) if path.exists() else {}
+
+
+def _work(folder: str) -> None:
+    source, calls = pickle.loads(Path(folder, "job").read_bytes())
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    functions = runpy.run_path(source)
+    out = Path(folder, f"{strategy.cluster_resolver.task_id}.out")
+    outcomes: dict[str, tuple[Any, str]] = {}
+    for name, (function, args, kwargs) in calls.items():
+        try:
+            outcomes[name] = functions[function](*args, strategy, **kwargs), ""
+        except Exception:  # noqa: BLE001 - `results` raises it.
+            outcomes[name] = None, traceback.format_exc()
+        out.with_suffix(".tmp").write_bytes(pickle.dumps(outcomes))
+        out.with_suffix(".tmp").replace(out)
+    # No worker leaves while another still needs it.
+    strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None)
