@@ -1,0 +1,128 @@
+"""Does `fit` train the same model on one device, two replicas and two workers?
+
+Trains a small transformer on padded sequences, with clipping and an uneven last
+batch, and plots the three loss curves. Compare:
+
+    tfpatch run -- python examples/same_curves.py
+    tfpatch run --stock -- python examples/same_curves.py
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent import futures
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+ROWS, BATCH_SIZE, LENGTH, WORDS, WIDTH, EPOCHS = 61, 16, 8, 12, 16, 12
+
+
+def transformer() -> Any:
+    tokens = keras.Input((LENGTH,), dtype="int32")
+    x = keras.layers.Embedding(WORDS, WIDTH, mask_zero=True)(tokens)
+    x = keras.layers.LayerNormalization()(x + keras.layers.MultiHeadAttention(2, 8)(x, x))
+    x = keras.layers.LayerNormalization()(x + keras.layers.Dense(WIDTH, "gelu")(x))
+    return keras.Model(tokens, keras.layers.Dense(WORDS)(x))
+
+
+def losses(strategy: Any) -> list[float]:
+    """Learns to add a sequence's largest word to each of its words. 0 is padding."""
+    rng = np.random.default_rng(0)
+    mask = np.arange(LENGTH) < rng.integers(1, LENGTH + 1, (ROWS, 1))
+    x = rng.integers(1, WORDS, (ROWS, LENGTH)) * mask
+    y = ((x + x.max(1, keepdims=True)) % (WORDS - 1) + 1) * mask
+    keras.utils.set_random_seed(0)
+    with strategy.scope():
+        model = transformer()
+        model.compile(
+            keras.optimizers.SGD(0.5, global_clipnorm=0.25),
+            keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0),
+            jit_compile=False,
+        )
+    return model.fit(x, y, BATCH_SIZE, EPOCHS, verbose=0, shuffle=False).history["loss"]
+
+
+def losses_on_workers(timeout: float) -> list[float]:
+    """Runs this script twice as a cluster on loopback. Raises if a worker does."""
+    with socket.socket() as first, socket.socket() as second:
+        for sock in (first, second):
+            sock.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pool = stack.enter_context(futures.ThreadPoolExecutor())
+        logs = {}
+        for index in range(2):
+            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            env = dict(os.environ, TF_CONFIG=config, no_proxy="127.0.0.1")
+            log = folder / f"{index}.log"
+            command = [sys.executable, __file__, f"--worker={folder / f'{index}.json'}"]
+            worker = subprocess.Popen(command, env=env, stderr=stack.enter_context(log.open("w")))
+            stack.callback(worker.kill)
+            logs[pool.submit(worker.wait)] = log
+        for ended in futures.as_completed(logs, timeout):
+            if ended.result():
+                lines = logs[ended].read_text(errors="replace").splitlines()
+                errors = [line for line in lines if "Error: " in line]
+                raise ChildProcessError(errors[-1] if errors else f"status {ended.result()}")
+        return json.loads((folder / "0.json").read_text())
+
+
+def plot(curves: dict[str, list[float]], path: Path) -> None:
+    from matplotlib.figure import Figure  # The workers do without it.
+
+    figure = Figure(figsize=(6, 3.4), layout="constrained")
+    axes = figure.subplots()
+    for (name, curve), style in zip(curves.items(), ("k-", "C0o", "C1x"), strict=True):
+        label = name if curve else f"{name}: raised"
+        axes.plot(range(1, len(curve) + 1), curve, style, label=label, fillstyle="none", ms=8)
+    axes.set(xlabel="epoch", ylabel="loss", title=f"Keras {keras.__version__}")
+    axes.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--plot", type=Path, default="same_curves.png")
+    parser.add_argument("--timeout", type=float, default=600, help="of the workers, in seconds")
+    parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if not args.plot.parent.is_dir() or args.plot.suffix not in (".png", ".svg", ".pdf"):
+        parser.error("--plot must be a .png, .svg or .pdf file in a folder that exists")
+    tf.config.set_visible_devices([], "GPU")
+    if args.worker:
+        args.worker.write_text(json.dumps(losses(tf.distribute.MultiWorkerMirroredStrategy())))
+        return
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    reference = losses(tf.distribute.get_strategy())
+    mirrored = losses(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
+    curves = {"one device": reference, "two replicas": mirrored, "two workers": []}
+    try:
+        curves["two workers"] = losses_on_workers(args.timeout)
+    except ChildProcessError as error:
+        print(f"two workers raised {error}")
+    except futures.TimeoutError:
+        sys.exit(f"The workers did not finish in {args.timeout:.0f} s; raise --timeout.")
+    for name, curve in curves.items():
+        if curve:
+            gap = np.abs(np.divide(curve, reference) - 1).max()
+            print(f"{name}: last loss {curve[-1]:.6f}, largest relative gap {gap:.1e}")
+    plot(curves, args.plot)
+    print(f"Plot: {args.plot}")
+
+
+if __name__ == "__main__":
+    main()
