@@ -100,7 +100,7 @@ def open_log(model: Any, path: str, mode: str) -> Any:
 
 
 def own_folder(model: Any, folder: str) -> str:
-    """Returns `folder` to the chief, and a folder in it to each other worker."""
+    """Returns `folder` to the chief, and a folder in it to other workers."""
     workers = workers_of(model)
     if not workers:
         return folder
