@@ -100,8 +100,8 @@ def write_files(root, strategy):
     """Fits twice, with each callback on a shared and on a separate folder."""
     model = trainable(strategy)
     folders = [Path(root, "shared"), Path(root, f"own{task(strategy)}")]
-    # The baseline is out of reach, so that it stops after two epochs.
-    stop = callbacks.EarlyStopping(patience=2, baseline=0.0)
+    # No epoch improves that much, so it stops after two epochs.
+    stop = callbacks.EarlyStopping(patience=1, min_delta=100)
     used = [stop]
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
