@@ -80,9 +80,10 @@ class BackupOnWorkersTest(testing.TestCase, parameterized.TestCase):
         ending = threading.Thread(target=first.on_train_end)
         ending.start()
         ending.join(0.2)
-        end_epoch(second, 0)
+        kept = folder.exists()
         second.on_train_end()
         ending.join()
+        self.assertTrue(kept)
         self.assertFalse(folder.exists())
 
 

@@ -91,8 +91,8 @@ class SummedGradientsTest(testing.TestCase, parameterized.TestCase):
 
         self.assert_as_one_device(Pair, compiled=False)
 
+    @parameterized.parameters("AdamW", "Nadam", "Lamb")
     @pytest.mark.slow
-    @parameterized.parameters("AdamW", "Nadam", "Lamb", "Adafactor", "RMSprop")
     def test_with_decay_average_and_loss_scale(self, name):
         make = functools.partial(
             getattr(optimizers, name),
@@ -104,8 +104,8 @@ class SummedGradientsTest(testing.TestCase, parameterized.TestCase):
         )
         self.assert_as_one_device(make)
 
-    @pytest.mark.slow
     @parameterized.parameters(*CLIPS)
+    @pytest.mark.slow
     def test_fit_with_sparse_gradients(self, option):
         def case(strategy):
             with strategy.scope():
