@@ -71,7 +71,9 @@ def _distributions(series: Series) -> dict[str, tuple[metadata.Distribution, str
     """By name, each with the distribution of the series that it is patched as."""
     found = {}
     for name in series.distributions:
-        if distribution := next(iter(metadata.distributions(name=name)), None):
+        # An uninstall can leave a folder without metadata behind.
+        whole = (d for d in metadata.distributions(name=name) if d.metadata.get("Version"))
+        if distribution := next(whole, None):
             found[name] = distribution, name
     for top, family in series.tops.items():
         root = _imported_from(top)
@@ -148,10 +150,13 @@ def strangers(series: Series, installs: Sequence[Install]) -> list[str]:
     ]
 
 
-def tests(series: Series) -> list[str]:
+def tests(series: Series, installs: Sequence[Install] = ()) -> list[str]:
     """The in-tree tests of what is installed, those of patches now upstream included."""
-    plans = [install.plan for install in find(series)]
+    plans = [install.plan for install in installs or find(series)]
     names = {step.patch.name for release in plans for step in release.steps}
     names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
     own = [test for patch in series.patches if patch.name in names for test in patch.tests]
-    return sorted({*series.other_tests, *own})
+    # A test of several patches lies in the folder of the package that it is about.
+    absent = {p.name for p in series.packages} - {release.package.name for release in plans}
+    others = [test for test in series.other_tests if test.partition("/")[0] not in absent]
+    return sorted({*others, *own})
