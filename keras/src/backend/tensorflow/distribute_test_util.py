@@ -128,6 +128,11 @@ def assert_same(actual: Any, expected: Any, tolerance: float = 1e-5) -> None:
             np.testing.assert_array_equal(found[path], value, where)
 
 
+def assert_like_one_device(case: Case, replicas: int = 2) -> None:
+    """Compares a case on mirrored replicas with the same on one device."""
+    assert_same(case(mirrored(replicas)), case(one_device()))
+
+
 @contextlib.contextmanager
 def worker_processes(
     args: Sequence[str], folder: Path, count: int = 2

@@ -1,0 +1,227 @@
+"""Tests that the replicas' losses add up to that of the global batch."""
+
+import functools
+import warnings
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from keras.src import layers
+from keras.src import losses
+from keras.src import models
+from keras.src import ops
+from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.utils import rng_utils
+
+
+def setUpModule():
+    util.split_cpu()
+
+
+class Penalty(layers.Layer):
+    """Adds a loss, and leaves its input for `compute_loss` to pick up."""
+
+    def call(self, x):
+        self.add_loss(ops.mean(x**2))
+        self.seen = x
+        return x
+
+
+class CustomLoss(models.Sequential):
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        loss = 2 * super().compute_loss(x, y, y_pred, sample_weight)
+        return loss + ops.sum(self.layers[1].seen ** 2) / 10
+
+
+class CustomStep(models.Sequential):
+    def train_step(self, data):
+        x, y = data
+        with tf.GradientTape() as tape:
+            loss = self.compute_loss(y=y, y_pred=self(x))
+        weights = self.trainable_weights
+        self.optimizer.apply(tape.gradient(loss, weights), weights)
+        self.metrics[0].update_state(loss)
+        return {"loss": self.metrics[0].result(), "of_batch": loss}
+
+
+class HandScaled(models.Sequential):
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        return averaged(y, y_pred) + tf.nn.scale_regularization_loss(
+            self.losses
+        )
+
+
+class Decorated(CustomStep):
+    train_step = tf.function(CustomStep.train_step)
+
+
+def averaged(y, y_pred):
+    errors = ops.mean((y - y_pred) ** 2, axis=-1)
+    return tf.nn.compute_average_loss(errors, global_batch_size=6)
+
+
+def nested(y, y_pred):
+    return losses.MeanSquaredError()(y, y_pred)
+
+
+def positive_only(y, y_pred):
+    return tf.boolean_mask((y - y_pred) ** 2, y > 0)
+
+
+def compiled(strategy, loss="mse", cls=models.Sequential, penalty=True):
+    with strategy.scope():
+        rng_utils.set_random_seed(0)
+        first = layers.Dense(3, kernel_regularizer="l2" if penalty else None)
+        middle = [Penalty()] if penalty else []
+        model = cls([layers.Input((4,)), first, *middle, layers.Dense(2)])
+        model.compile("sgd", loss)
+    return model
+
+
+def train(strategy, rows=7, **kwargs):
+    """By default the last batch leaves a replica empty."""
+    model = compiled(strategy, **kwargs)
+    return util.fit(model, *util.arrays(rows), batch_size=6)
+
+
+def step_ops(model, data):
+    strategy = model.distribute_strategy
+    model.make_test_function()
+    step = tf.function(lambda batch: model.test_function([batch]))
+    batch = next(iter(strategy.experimental_distribute_dataset(data)))
+    graph = step.get_concrete_function(batch).graph.as_graph_def()
+    return {node.op for f in graph.library.function for node in f.node_def}
+
+
+class GlobalBatchTest(parameterized.TestCase):
+    def test_empty_replica_with_additional_losses(self):
+        util.assert_like_one_device(train)
+
+    @pytest.mark.slow
+    @parameterized.named_parameters(
+        ("sum", {"loss": losses.MeanSquaredError("sum"), "rows": 9}),
+        ("none", {"loss": losses.MeanSquaredError(None), "penalty": False}),
+        ("some_terms", {"loss": positive_only, "rows": 6}),
+        ("only_add_loss", {"loss": None}),
+        ("compute_loss", {"cls": CustomLoss}),
+        ("train_step", {"cls": CustomStep}),
+    )
+    def test_like_one_device(self, kwargs):
+        util.assert_like_one_device(functools.partial(train, **kwargs))
+
+    @pytest.mark.slow
+    @parameterized.parameters(
+        (2, "sum_over_batch_size", None), (3, "mean_with_sample_weight", 1)
+    )
+    def test_any_rows_batch_size_and_mask(self, replicas, reduction, ignore):
+        def case(strategy):
+            with strategy.scope():
+                rng_utils.set_random_seed(0)
+                embed = layers.Embedding(4, 3, mask_zero=True)
+                output = layers.Dense(3, kernel_regularizer="l2")
+                model = models.Sequential([layers.Input((5,)), embed, output])
+                loss = losses.SparseCategoricalCrossentropy(
+                    True, ignore_class=ignore, reduction=reduction
+                )
+                model.compile("sgd", loss, weighted_metrics=["accuracy"])
+            rng, results = np.random.RandomState(replicas), []
+            for _ in range(8):
+                shape = rng.randint(1, 20), 5
+                kept = rng.rand(*shape) < rng.choice([0.05, 0.5, 1])
+                results += [
+                    util.fit(
+                        model,
+                        rng.randint(1, 4, shape) * kept,
+                        rng.randint(0, 3, shape),
+                        sample_weight=rng.rand(*shape),
+                        batch_size=rng.randint(1, 9),
+                    )
+                ]
+            return results
+
+        util.assert_like_one_device(case, replicas)
+
+    @pytest.mark.slow
+    def test_several_inputs_and_outputs(self):
+        x, y = util.arrays(13)
+
+        def case(strategy):
+            with strategy.scope():
+                rng_utils.set_random_seed(0)
+                inputs = {name: layers.Input((4,)) for name in "ab"}
+                hidden = inputs["a"] * inputs["b"]
+                outputs = {name: layers.Dense(2)(hidden) for name in "pq"}
+                model = models.Model(inputs, outputs)
+                loss = {"p": losses.MeanSquaredError("sum"), "q": "mae"}
+                model.compile("sgd", loss, {"p": 0.1, "q": 2.0})
+            data = {"a": x, "b": x + 1}, {"p": y, "q": -y}
+            return util.fit(model, *data, batch_size=5)
+
+        util.assert_like_one_device(case)
+
+    @pytest.mark.slow
+    def test_train_on_batch_counts_a_sum_once(self):
+        def case(strategy):
+            model = compiled(strategy, losses.MeanSquaredError("sum"))
+            return model.train_on_batch(*util.arrays(5)), model.get_weights()
+
+        util.assert_like_one_device(case)
+
+
+@pytest.mark.slow
+class NoHarmTest(parameterized.TestCase):
+    @parameterized.named_parameters(
+        ("compute_average_loss", {"loss": averaged, "penalty": False}, 9),
+        ("loss_in_a_loss", {"loss": nested}, 6),
+        ("compute_loss", {"cls": HandScaled}, 6),
+        ("decorated_train_step", {"cls": Decorated}, 6),
+    )
+    def test_right_weights_stay_right(self, kwargs, rows):
+        util.assert_like_one_device(
+            lambda strategy: train(strategy, rows, **kwargs)["weights"]
+        )
+
+    def test_custom_loop_keeps_a_local_mean_over_n(self):
+        strategy = util.mirrored(2)
+        model = compiled(strategy, penalty=False)
+
+        def step():
+            rows = (
+                1 + tf.distribute.get_replica_context().replica_id_in_sync_group
+            )
+            y = tf.ones((rows, 2))
+            return nested(y, 3 * y), model.compute_loss(y=y, y_pred=3 * y)
+
+        values = strategy.experimental_local_results(strategy.run(step))
+        util.assert_same(values, ((2.0, 2.0), (2.0, 2.0)))
+
+    def test_scalar_keeps_its_numbers_and_warns_once(self):
+        def run(strategy):
+            loss = lambda y, y_pred: ops.mean((y - y_pred) ** 2)  # noqa: E731
+            model = compiled(strategy, loss, penalty=False)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                value = model.evaluate(*util.arrays(6), verbose=0)
+                model.test_on_batch(*util.arrays(4))
+            return value, sum("per example" in str(w.message) for w in caught)
+
+        value, warned = run(util.one_device())
+        self.assertEqual(warned, 0)
+        util.assert_same(run(util.mirrored(2)), (2 * value, 1))
+
+    def test_one_process_needs_no_collective_to_count(self):
+        model = compiled(util.mirrored(2))
+        x, y = util.arrays(7)
+        model.evaluate(x, y, verbose=0)
+        data = tf.data.Dataset.from_tensors((x, y))
+        found = step_ops(model, data)
+        self.assertIn("MulNoNan", found)
+        if model.metrics[0].total.value.synchronization.name == "ON_READ":
+            self.assertEmpty([op for op in found if "Collective" in op])
+
+
+if __name__ == "__main__":
+    absltest.main()

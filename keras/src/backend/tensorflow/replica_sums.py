@@ -1,0 +1,56 @@
+"""Sums over all replicas, with as little communication as they allow."""
+
+from __future__ import annotations
+
+from typing import Any
+from typing import Sequence
+
+import tensorflow as tf
+
+from keras.src import tree
+
+
+def on_workers(strategy: Any) -> bool:
+    """Whether some of the strategy's replicas are in other processes."""
+    return (
+        isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
+        and strategy.extended._in_multi_worker_mode()
+        and strategy.num_replicas_in_sync > 1
+    )
+
+
+def is_split(data: Any) -> bool:
+    """Whether each replica gets a part of `data`, and not all of it."""
+    return any(
+        isinstance(leaf, tf.distribute.DistributedValues)
+        for leaf in tree.flatten(data)
+    )
+
+
+def sum_over_replicas(strategy: Any, parts: Sequence[Sequence[Any]]) -> Any:
+    """Adds up tensors, in a cross-replica context.
+
+    This takes no collective in one process, and a single one on workers.
+
+    Args:
+        strategy: The strategy.
+        parts: For each sum, the tensors of this process's replicas. Their
+            shapes are static.
+
+    Returns:
+        The list of sums.
+    """
+    sums = [tf.add_n(list(tensors)) for tensors in parts]
+    if not on_workers(strategy):
+        return sums
+    if len(sums) == 1:
+        return [strategy.reduce("SUM", sums[0], axis=None)]
+    dtypes = {value.dtype for value in sums}
+    common = dtypes.pop() if len(dtypes) == 1 else tf.float64
+    flat = [tf.reshape(tf.cast(value, common), [-1]) for value in sums]
+    packed = strategy.reduce("SUM", tf.concat(flat, axis=0), axis=None)
+    pieces = tf.split(packed, [value.shape.num_elements() for value in sums])
+    return [
+        tf.cast(tf.reshape(piece, value.shape), value.dtype)
+        for piece, value in zip(pieces, sums)
+    ]
