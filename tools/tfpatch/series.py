@@ -91,10 +91,22 @@ class Series:
     other_tests: list[str]
     slow_tests: list[str] = field(default_factory=list)
     bugs: list[schema.Bug] = field(default_factory=list)
+    releases: list[schema.Release] = field(default_factory=list)
 
     @property
     def distributions(self) -> list[str]:
         return list(dict.fromkeys(d for p in self.packages for d in p.distributions))
+
+    @property
+    def tops(self) -> dict[str, str]:
+        """The importable packages, each with a distribution that provides it."""
+        tops: dict[str, str] = {}
+        for package in self.packages:
+            for patch in self.patches:
+                if patch.package == package.name and patch.variants[0].hunks:
+                    top = patch.variants[0].hunks[0].path.partition("/")[0]
+                    tops.setdefault(top, package.distributions[0])
+        return tops
 
     @property
     def tests(self) -> list[str]:
@@ -152,7 +164,8 @@ def _files(root: Path, paths: list[str]) -> list[str]:
 def _package(root: Path, table: schema.Package) -> Package:
     moves = [Move(SpecifierSet(row.releases), row.path, _inside(row.to)) for row in table.moved]
     releases = Version(table.oldest), Version(table.newest)
-    return Package(table.name, table.distributions, *releases, moves, _files(root, table.extras))
+    extras = [_inside(path) for path in table.extras]
+    return Package(table.name, table.distributions, *releases, moves, extras)
 
 
 def _variant(root: Path, releases: str, file: str) -> Variant:
@@ -212,6 +225,7 @@ def load(root: Path = DEFAULT_ROOT) -> Series:
             _files(root, file.other_tests),
             _files(root, file.slow_tests),
             file.bug,
+            file.release,
         )
         _check_names(series)
         return series
