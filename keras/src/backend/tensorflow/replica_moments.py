@@ -10,11 +10,7 @@ from typing import Sequence
 import tensorflow as tf
 
 from keras.src.backend.common import global_state
-
-
-def _context_of_several() -> Any:
-    context = tf.distribute.get_replica_context()
-    return context if context and context.num_replicas_in_sync > 1 else None
+from keras.src.backend.tensorflow import several_replicas
 
 
 @contextlib.contextmanager
@@ -25,7 +21,7 @@ def keeping_losses() -> Iterator[None]:
     call the model clears their losses and adds its own.
     """
     call = global_state.get_global_attribute("current_call_ctx")
-    if call is None or _context_of_several() is None:
+    if call is None or several_replicas.replica_context() is None:
         yield
         return
     kept = [
@@ -39,7 +35,7 @@ def keeping_losses() -> Iterator[None]:
 
 def sum_over_replicas(local_sum: Any) -> Any:
     """Returns the sum of all replicas' `local_sum`. It has a gradient."""
-    context = _context_of_several()
+    context = several_replicas.replica_context()
     if context is None:
         return local_sum
     with keeping_losses():
@@ -50,7 +46,8 @@ def unless_empty(
     inputs: Any, moments: Sequence[Any], fallbacks: Sequence[Any]
 ) -> Sequence[Any]:
     """Returns `moments`, or `fallbacks` on a replica that was given no rows."""
-    if _context_of_several() is None or (inputs.shape.rank and inputs.shape[0]):
+    known_rows = inputs.shape.rank and inputs.shape[0]
+    if known_rows or several_replicas.replica_context() is None:
         return moments
     has_rows = tf.shape(inputs)[0] > 0
     return [tf.where(has_rows, *pair) for pair in zip(moments, fallbacks)]

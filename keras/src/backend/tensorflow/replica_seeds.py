@@ -18,17 +18,13 @@ import tensorflow as tf
 from keras.src import tree
 from keras.src.backend.common import KerasVariable
 from keras.src.backend.common import global_state
+from keras.src.backend.tensorflow import several_replicas
 from keras.src.random.seed_generator import SeedGenerator
 from keras.src.random.seed_generator import draw_seed
 
 _BATCH_SIZES = "replica_batch_sizes"
 # Far from any small step, because layers are often seeded with n, n + 1, ...
 _STRIDE = 0x9E3779B9
-
-
-def on_one_of_several_replicas() -> bool:
-    context = tf.distribute.get_replica_context()
-    return context is not None and context.num_replicas_in_sync > 1
 
 
 def _is_variable(x: Any) -> bool:
@@ -58,7 +54,7 @@ def batch_scope(inputs: Any) -> Iterator[None]:
 def _can_differ(seed: Any) -> bool:
     # An integer seed promises the same values at every call.
     stateful = seed is None or isinstance(seed, SeedGenerator)
-    return stateful and on_one_of_several_replicas()
+    return stateful and several_replicas.replica_context() is not None
 
 
 def _own(drawn: Any) -> Any:

@@ -1,6 +1,7 @@
 """Tests which random values differ between replicas, and which do not."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -116,6 +117,19 @@ class ReplicaSeedsTest(testing.TestCase, parameterized.TestCase):
     def test_in_a_function_on_three_replicas(self, name, mode):
         self.assert_independent(PER_EXAMPLE[name], mode, 3)
 
+    @parameterized.parameters(False, True)
+    def test_in_a_nested_function(self, jit_compile):
+        def make():
+            draw = tf.function(
+                lambda x: random.dropout(x, 0.5, seed=layer.seed),
+                autograph=False,
+                jit_compile=jit_compile,
+            )
+            layer = Draw(lambda _, x: draw(x))
+            return layer
+
+        self.assert_independent(make, "dynamic")
+
     @parameterized.product(name=list(PER_BATCH), mode=["eager", "dynamic"])
     def test_draws_per_batch_are_those_of_one_device(self, name, mode):
         def make():
@@ -124,6 +138,18 @@ class ReplicaSeedsTest(testing.TestCase, parameterized.TestCase):
         drawn, _ = outputs(util.mirrored(2), make, mode)
         (alone,), _ = outputs(util.one_device(), make)
         util.assert_same(list(drawn), [alone, alone])
+
+    def test_trace_of_one_device_runs_on_replicas_without_a_warning(self):
+        model = util.dense_model(
+            layers.Dropout(0.5), layers.BatchNormalization()
+        )
+        traced = tf.function(
+            lambda x: model(x, training=True), autograph=False
+        ).get_concrete_function(tf.TensorSpec((None, 4)))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            util.mirrored(2).run(lambda: traced(tf.ones((2, 4))))
+        self.assertEqual([w for w in caught if "replica" in str(w.message)], [])
 
     def test_layers_with_consecutive_seeds_share_no_mask(self):
         first, second = (

@@ -11,17 +11,12 @@ from typing import Any
 from typing import Callable
 from typing import Sequence
 
-import tensorflow as tf
-
 from keras.src import backend
 from keras.src.backend.common import global_state
+from keras.src.backend.tensorflow import several_replicas
 
 # Global state belongs to a thread, and so does a replica.
 _SUMMED = "gradients_are_summed"
-
-
-def _has_replicas() -> bool:
-    return tf.distribute.get_strategy().num_replicas_in_sync > 1
 
 
 def are_summed() -> bool:
@@ -36,7 +31,7 @@ def sum_over_replicas(
 
     `None` is kept, and so is a "gradient" that is its variable's next value.
     """
-    if are_summed() or not _has_replicas():
+    if are_summed() or not several_replicas.in_scope():
         return grads
     pairs = {
         i: (g, v.value if isinstance(v, backend.Variable) else v)
@@ -52,7 +47,7 @@ def sum_over_replicas(
 
 def assuming_summed(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a version of `fn` in which no optimizer sums gradients."""
-    if not _has_replicas():
+    if not several_replicas.in_scope():
         return fn
 
     def call(*args: Any, **kwargs: Any) -> Any:
