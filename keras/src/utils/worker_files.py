@@ -29,6 +29,12 @@ def workers_of(model: Any) -> Any:
     return worker_group.of(model)
 
 
+def _is_special(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a pipe or a device, which must not be replaced."""
+    ordinary = os.path.isfile(path) or os.path.isdir(path)
+    return os.path.exists(path) and not ordinary
+
+
 @contextlib.contextmanager
 def staged(path: str | os.PathLike[str]) -> Iterator[str]:
     """Yields where to write `path`, and moves what is written into place.
@@ -36,8 +42,8 @@ def staged(path: str | os.PathLike[str]) -> Iterator[str]:
     That may be a file, a folder, or shards beside `path`. After an error,
     nothing is moved.
     """
-    if file_utils.is_remote_path(path):
-        # Object stores publish a file when it is closed.
+    # Object stores publish a file when it is closed.
+    if file_utils.is_remote_path(path) or _is_special(path):
         yield os.fspath(path)
         return
     parent, name = os.path.split(os.path.abspath(path))
@@ -90,7 +96,7 @@ def open_log(model: Any, path: str, mode: str) -> Any:
 
     `mode` is `"w"` or `"a"`. On workers, only `flush` writes.
     """
-    if not workers_of(model):
+    if not workers_of(model) or _is_special(path):
         return file_utils.File(path, mode)
     text = ""
     if mode == "a" and file_utils.exists(path):

@@ -1,5 +1,6 @@
 """Tests `CSVLogger` and `TensorBoard` on two workers."""
 
+import os
 from pathlib import Path
 
 from absl.testing import absltest
@@ -42,6 +43,15 @@ class LogOnWorkersTest(testing.TestCase, parameterized.TestCase):
         log([path, path], [0, 1], append=False)
         log([path, path], [2], append=False)
         self.assertEqual(path.read_bytes(), b"epoch,val_loss\r\n2,1.0\r\n")
+
+    def test_pipe_is_written_to_and_not_replaced(self):
+        path = Path(self.get_temp_dir(), "pipe")
+        os.mkfifo(path)
+        reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.addCleanup(os.close, reader)
+        log([path], [0], append=False)
+        self.assertTrue(path.is_fifo())
+        self.assertEqual(os.read(reader, 99), b"epoch,val_loss\r\n0,0.0\r\n")
 
     def test_each_tensorboard_run_has_one_writer(self):
         folder = Path(self.get_temp_dir())
