@@ -11,6 +11,8 @@ from typing import Any
 from typing import Callable
 from typing import Sequence
 
+import tensorflow as tf
+
 from keras.src import backend
 from keras.src.backend.common import global_state
 from keras.src.backend.tensorflow import several_replicas
@@ -33,8 +35,9 @@ def sum_over_replicas(
     """
     if are_summed() or not several_replicas.in_scope():
         return grads
+    # Without a copy, a tensor that all replicas share would be counted once.
     pairs = {
-        i: (g, v.value if isinstance(v, backend.Variable) else v)
+        i: (tf.identity(g), v.value if isinstance(v, backend.Variable) else v)
         for i, (g, v) in enumerate(zip(grads, variables))
         if g is not None and not getattr(v, "overwrite_with_gradient", False)
     }

@@ -43,9 +43,20 @@ class SummedGradientsTest(testing.TestCase, parameterized.TestCase):
     def test_eager_clipping_on_three_replicas(self):
         self.assert_as_one_device(sgd(clipnorm=1.0), 3, compiled=False)
 
-    def test_accumulators_hold_the_sum(self):
-        make = sgd(gradient_accumulation_steps=2)
+    def test_accumulated_gradients_are_clipped(self):
+        make = sgd(gradient_accumulation_steps=2, clipnorm=1.0)
         self.assert_as_one_device(make, compiled=False)
+
+    def test_tensor_that_replicas_share_counts_for_each(self):
+        shared = [tf.ones((3, 2)), tf.ones(2)]
+        result = loop.apply(
+            util.mirrored(2),
+            sgd(clipnorm=99.0),
+            loop.gradients(1),
+            prepare=lambda _: shared,
+            compiled=False,
+        )
+        self.assertAllClose(result["weights"][1], [0.8, 0.8])
 
     def test_missing_gradient(self):
         with self.assertWarnsRegex(UserWarning, "Gradients do not exist"):
