@@ -69,7 +69,7 @@ def compute_loss(compute: Callable[..., Any], *args: Any) -> Any:
         global_state.set_global_attribute("replica_batch", outer)
     # This lasts as long as the replica's thread, which is one step.
     global_state.set_global_attribute("last_replica_batch", batch)
-    if batch is not None and loss.shape.rank == 0:
+    if batch and not batch.scaled_by_hand and loss.shape.rank == 0:
         loss._keras_loss_share = batch
     return loss
 
@@ -118,6 +118,7 @@ class ReplicaBatch:
 
     def __init__(self, model: Any, data: Any, split: bool) -> None:
         self.global_rows: Any = None
+        self.scaled_by_hand = False
         self._model = model
         self._data = data
         self._split = split
@@ -155,7 +156,7 @@ class ReplicaBatch:
         if any(output.terms is None for output in outputs):
             _warn_of_scalar(compile_loss)
         if all(output.terms is None for output in outputs):
-            # Scaled by hand, as the additional losses then may be.
+            self.scaled_by_hand = True  # So may the additional losses be.
             self._row_factor = 1
         if self._row_factor is None:
             values = self._weigh(outputs)

@@ -50,7 +50,7 @@ class CustomStep(models.Sequential):
 class HandScaled(models.Sequential):
     def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
         return averaged(y, y_pred) + tf.nn.scale_regularization_loss(
-            self.losses
+            sum(self.losses)
         )
 
 
@@ -176,7 +176,7 @@ class NoHarmTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("compute_average_loss", {"loss": averaged, "penalty": False}, 9),
         ("loss_in_a_loss", {"loss": nested}, 6),
-        ("compute_loss", {"cls": HandScaled}, 6),
+        ("compute_loss", {"cls": HandScaled, "loss": None}, 6),
         ("decorated_train_step", {"cls": Decorated}, 6),
     )
     def test_right_weights_stay_right(self, kwargs, rows):

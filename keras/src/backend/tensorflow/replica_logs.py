@@ -72,7 +72,7 @@ def _reduce_custom_logs(
     results: Callable[[Any], dict[str, Any]],
     average: Callable[[Any], Any],
 ) -> Any:
-    """Takes a log for a metric if it has its name and, everywhere, its value."""
+    """A log is a metric if it has its name and, everywhere, its value."""
     own = [results(values) for values in zip(*state)]
     leaves = dict(tree.flatten_with_path(logs))
     named, parts = [], list(state)

@@ -27,9 +27,9 @@ class Custom(models.Sequential):
 
 
 def batch_logs(strategy, make_metrics, cls=models.Sequential):
-    logs = []
+    batches = []
     record = callbacks.LambdaCallback(
-        on_test_batch_end=lambda _, batch: logs.append(dict(batch))
+        on_test_batch_end=lambda _, logs: batches.append(dict(logs))
     )
     with strategy.scope():
         rng_utils.set_random_seed(0)
@@ -37,7 +37,7 @@ def batch_logs(strategy, make_metrics, cls=models.Sequential):
         model.compile("sgd", "mse", metrics=make_metrics())
     x, y = util.arrays(11)
     model.evaluate(x, (y > 0) * 1.0, 5, verbose=0, callbacks=[record])
-    return logs
+    return batches
 
 
 class ReplicaLogsTest(absltest.TestCase):

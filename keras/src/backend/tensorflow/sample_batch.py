@@ -18,7 +18,7 @@ def sample_batch(model: Any, epoch_iterator: Any) -> Any:
     specs = tree.map_structure(
         _replica_spec, epoch_iterator._distributed_dataset.element_spec
     )
-    # A layer's `build`, unlike that of a loss or metric, may use the batch size.
+    # A layer's `build`, unlike a loss's or metric's, may use the batch size.
     first_axis = int(all(layer.built for layer in model._flatten_layers()))
     if all(_is_known(spec, first_axis) for spec in tree.flatten(specs)):
         return specs
@@ -26,11 +26,15 @@ def sample_batch(model: Any, epoch_iterator: Any) -> Any:
     adapter = epoch_iterator.data_adapter
     if isinstance(adapter, generator_data_adapter.GeneratorDataAdapter):
         # What is drawn from a generator is gone, but for these few batches.
-        epoch_iterator = type(epoch_iterator)(
+        kept = type(epoch_iterator)(
             x=(batch for batch in adapter._first_batches),
             distribute_strategy=strategy,
         )
-    *_, iterator = next(iter(epoch_iterator))
+        # Not `iter(kept)`, which is a reference cycle. Ending an unfinished
+        # iterator in the garbage collector can deadlock.
+        iterator = iter(kept._distributed_dataset)
+    else:
+        *_, iterator = next(iter(epoch_iterator))
     return strategy.experimental_local_results(next(iterator))[0]
 
 
