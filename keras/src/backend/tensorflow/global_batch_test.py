@@ -96,11 +96,13 @@ def step_ops(model, data):
     return {node.op for f in graph.library.function for node in f.node_def}
 
 
-class GlobalBatchTest(parameterized.TestCase):
-    def test_empty_replica_with_additional_losses(self):
+class EmptyReplicaTest(absltest.TestCase):
+    def test_with_additional_losses(self):
         util.assert_like_one_device(train)
 
-    @pytest.mark.slow
+
+@pytest.mark.slow
+class GlobalBatchTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("sum", {"loss": losses.MeanSquaredError("sum"), "rows": 9}),
         ("none", {"loss": losses.MeanSquaredError(None), "penalty": False}),
@@ -112,7 +114,6 @@ class GlobalBatchTest(parameterized.TestCase):
     def test_like_one_device(self, kwargs):
         util.assert_like_one_device(functools.partial(train, **kwargs))
 
-    @pytest.mark.slow
     @parameterized.parameters(
         (2, "sum_over_batch_size", None), (3, "mean_with_sample_weight", 1)
     )
@@ -144,7 +145,6 @@ class GlobalBatchTest(parameterized.TestCase):
 
         util.assert_like_one_device(case, replicas)
 
-    @pytest.mark.slow
     def test_several_inputs_and_outputs(self):
         x, y = util.arrays(13)
 
@@ -162,7 +162,6 @@ class GlobalBatchTest(parameterized.TestCase):
 
         util.assert_like_one_device(case)
 
-    @pytest.mark.slow
     def test_train_on_batch_counts_a_sum_once(self):
         def case(strategy):
             model = compiled(strategy, losses.MeanSquaredError("sum"))
@@ -219,8 +218,7 @@ class NoHarmTest(parameterized.TestCase):
         data = tf.data.Dataset.from_tensors((x, y))
         found = step_ops(model, data)
         self.assertIn("MulNoNan", found)
-        if model.metrics[0].total.value.synchronization.name == "ON_READ":
-            self.assertEmpty([op for op in found if "Collective" in op])
+        self.assertEmpty([op for op in found if "Collective" in op])
 
 
 if __name__ == "__main__":

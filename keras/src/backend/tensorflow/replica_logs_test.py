@@ -41,10 +41,6 @@ def batch_logs(strategy, make_metrics, cls=models.Sequential):
 
 
 class ReplicaLogsTest(absltest.TestCase):
-    def setUp(self):
-        if not hasattr(metrics.Mean().total, "synchronization"):
-            self.skipTest("This Keras sums metrics in every update.")
-
     def test_means(self):
         util.assert_like_one_device(lambda s: batch_logs(s, lambda: ["mae"]))
 
