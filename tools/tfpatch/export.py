@@ -1,70 +1,28 @@
 """`tfpatch export`: a branch of upstream-ready commits in a TensorFlow or Keras checkout."""
 
 import contextlib
+import itertools
 import posixpath
-import re
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from packaging.version import Version
-
-from tfpatch import Error, diff, plan
-from tfpatch.build_files import BuildFiles
-from tfpatch.git import Git
+from tfpatch import Error, build_files, diff, merge, plan, prose
+from tfpatch.checkout import HISTORY, Tree, recognise
+from tfpatch.git import Commit, Git
+from tfpatch.plan import Plan, Step
 from tfpatch.series import Patch, Series
 
-# Project -> a file that marks its checkout, the file with its version, and how to find that.
-_PROJECTS = {
-    "tensorflow": ("tensorflow/python/ops/init_ops.py", "RELEASE.md", rb"# Release (\d+\.\d+)"),
-    "keras": (
-        "keras/src/initializers/random_initializers.py",
-        "keras/src/version.py",
-        rb'__version__ = "(\d+\.\d+)',
-    ),
-}
-
+_EXTRAS = "Add demos and notes on the fixes\n\nThey are for this fork, not for a pull request.\n"
 _OWED = """\
 Before you open a pull request, you still owe upstream:
   * a signed Google CLA (https://cla.developers.google.com) for the commits' author;
   * your own review of every line, and a run of upstream's tests and linter;
-  * the disclosure that language models wrote this code. The texts above make it.
+  * the disclosure that language models wrote this code. The text above makes it.
 Nothing was pushed."""
 
 
-class _Tree:
-    """The files of HEAD, with the changes of the commits so far."""
-
-    def __init__(self, git: Git) -> None:
-        self._git = git
-        self._files: dict[str, bytes | None] = {}
-
-    def get(self, path: str) -> bytes | None:
-        if path not in self._files:
-            self._files[path] = self._git.read("HEAD", path)
-        return self._files[path]
-
-    def text(self, path: str) -> str | None:
-        data = self.get(path)
-        return None if data is None else data.decode().replace("\r\n", "\n")
-
-    def some(self, paths: Sequence[str]) -> plan.Files:
-        return {path: data for path in paths if (data := self.get(path)) is not None}
-
-    def update(self, files: plan.Files) -> None:
-        self._files.update(files)
-
-
-def _recognise(series: Series, git: Git, tree: _Tree) -> plan.Plan:
-    if git.is_top_level():
-        for name, (marker, file, pattern) in _PROJECTS.items():
-            version = re.search(pattern, tree.get(file) or b"")
-            if version and tree.get(marker) is not None:
-                return plan.make(series, name, Version(version[1].decode()))
-    raise Error(f"{git.folder} is not the top of a TensorFlow or Keras 3 git checkout")
-
-
-def _select(series: Series, package: str, names: Sequence[str]) -> list[Patch]:
+def _select(series: Series, package: str, names: Sequence[str]) -> set[str]:
+    """The named patches and what they need."""
     series.require(list(names))
     wanted = set(names)
     for patch in reversed(series.patches):
@@ -72,132 +30,184 @@ def _select(series: Series, package: str, names: Sequence[str]) -> list[Patch]:
             if patch.package != package:
                 raise Error(f"{patch.name} is a patch for {patch.package}, not for {package}")
             wanted.update(patch.needs)
-    return [p for p in series.patches if p.package == package and (p.name in wanted or not names)]
+    return wanted
 
 
-def _with_twins(step: plan.Step, todo: plan.Plan, tree: _Tree) -> plan.Step:
-    """While upstream moves a file, a checkout can have both copies, and use either."""
-    hunks = dict(step.hunks)
-    for move in todo.package.moves:
-        if move.path in hunks:
-            with contextlib.suppress(diff.Misfit):
-                diff.apply(tree.get(move.to) or b"", hunks[move.path])
-                hunks[move.to] = hunks[move.path]
-    return step._replace(hunks=hunks)
-
-
-def _fit(series: Series, todo: plan.Plan, patch: Patch, tree: _Tree) -> plan.Step | None:
-    """The variant that the checkout takes, or None if it has the patch already.
-
-    A checkout lies between releases, so its version only says what to try first.
-    """
+def _forms(series: Series, release: Plan, patch: Patch, tree: Tree) -> Iterator[Step]:
+    """Every form of a patch. A checkout lies between releases: its version only orders them."""
     paths = {}
     for path in plan.named(patch):
-        places = [path, *(move.to for move in todo.package.moves if move.path == path)]
+        places = [path, *(move.to for move in release.package.moves if move.path == path)]
         paths[path] = next((place for place in places if tree.get(place) is not None), path)
-    files = tree.some(list(paths.values()))
-    variants = sorted(patch.variants, key=lambda variant: todo.version not in variant.releases)
-    steps = [plan.step(series, patch, variant, paths) for variant in variants]
-    if any(step.is_in(files) for step in steps):
-        return None
+    likely = [release.version in variant.releases for variant in patch.hunk_variants]
+    for whole in sorted(patch.variants, key=lambda v: release.version not in v.releases):
+        for chosen in itertools.product(*((holds, not holds) for holds in likely)):
+            variant = whole.varied(itertools.compress(patch.hunk_variants, chosen))
+            if variant.hunks:
+                yield plan.step(series, patch, variant, paths)
+
+
+def _files(step: Step, tree: Tree) -> plan.Files:
+    return {path: data for path in step.hunks if (data := tree.get(path)) is not None}
+
+
+def _present(series: Series, release: Plan, patches: Sequence[Patch], tree: Tree) -> set[str]:
+    """The patches whose edits the checkout has, found by undoing them from the last."""
+    undone: plan.Files = {}
+    found = set()
+    for patch in reversed(patches):
+        for step in _forms(series, release, patch, tree):
+            with contextlib.suppress(diff.Misfit):
+                undone |= step.apply(_files(step, tree) | undone, "", reverse=True)
+                found.add(patch.name)
+                break
+    return found
+
+
+def _logged(git: Git, commit: str) -> dict[str, str]:
+    """Subject -> commit, for the recent commits that stand unreverted."""
+    logged = {}
+    for line in git.log("%h %s", "--reverse", f"-{HISTORY}", commit).splitlines():
+        name, _, subject = line.partition(" ")
+        logged[subject] = name
+        if subject.startswith('Revert "'):
+            logged.pop(subject.removeprefix('Revert "').removesuffix('"'), None)
+    return logged
+
+
+def _fit(series: Series, release: Plan, patch: Patch, tree: Tree) -> Step:
     conflicts = []
-    for step in steps:
+    for step in _forms(series, release, patch, tree):
         try:
-            step.apply(files, "the checkout")
-            return _with_twins(step, todo, tree)
+            step.apply(_files(step, tree), "the checkout")
         except diff.Misfit as error:
             conflicts.append(error)
+            continue
+        # While upstream moves a file, a checkout can have both copies, and use either.
+        for move in release.package.moves:
+            if move.path in step.hunks:
+                with contextlib.suppress(diff.Misfit):
+                    diff.apply(tree.get(move.to) or b"", step.hunks[move.path])
+                    step.hunks[move.to] = step.hunks[move.path]
+        return step
     raise Error(f"conflict: {conflicts[0]}")
 
 
-def _pull_request(header: str) -> tuple[str, str]:
-    """A patch's subject and text, without the fields that only this project uses."""
-    subject, _, body = header.partition("\n")
-    kept = re.sub(r"^(Forwarded|Applied-Upstream):.*\n?", "", body, flags=re.MULTILINE)
-    return subject, kept.strip()
+def _place_test(series: Series, patch: Patch, test: str, tree: Tree) -> tuple[str, str]:
+    """Where a test goes, and that file's text: upstream's file of its name, if they can share."""
+    ours = series.read(test).decode()
+    places = [test, posixpath.join(posixpath.dirname(test), f"{patch.name}_test.py")]
+    for place in places:
+        theirs = tree.text(place)
+        if (text := ours if theirs in (None, ours) else merge.tests(theirs, ours)) is not None:
+            return place, text
+    raise Error(f"conflict: the tests of {patch.name} clash with those in {test}")
 
 
-def _changes(series: Series, step: plan.Step, tree: _Tree) -> plan.Files:
-    edited = step.apply(tree.some(list(step.hunks)), "the checkout")
-    model = next(iter(edited.values()))
-    modules = {}
-    for path, data in step.modules.items():
-        if tree.get(path) is None:
-            modules[path] = data
-        elif tree.text(path) != data.decode():
+def _write(tree: Tree, release: Plan, texts: dict[str, str], tests: Sequence[str]) -> None:
+    """Writes sources, and declares them where there are BUILD files."""
+    before = {path: tree.text(path) for path in texts}
+    for path, text in texts.items():
+        tree.write(path, text, like=release.targets[0])
+    for path in texts:
+        if path.startswith("tensorflow/") and path.endswith(".py"):
+            build_files.declare(tree, path, before[path], test=path in tests)
+
+
+def _add_patch(series: Series, release: Plan, step: Step, tree: Tree, ours: set[str]) -> list[str]:
+    """Returns the files that hold its tests. Of `ours`, the checkout's copies stay."""
+    texts = {path: data.decode() for path, data in step.modules.items() if path not in ours}
+    for path, text in texts.items():
+        if tree.text(path) not in (None, text):
             raise Error(f"conflict: patch {step.patch.name} adds {path}, which the checkout has")
-    tests = {}
-    for test in step.patch.tests:
-        places = [test, posixpath.join(posixpath.dirname(test), f"{step.patch.name}_test.py")]
-        free = [place for place in places if tree.get(place) is None and place not in tests]
-        if not free:
-            raise Error(f"conflict: the checkout already has {' and '.join(places)}")
-        tests[free[0]] = series.read(test)
-    files = edited | {p: diff.with_line_ends_of(model, d) for p, d in (modules | tests).items()}
-
-    if step.patch.package == "tensorflow":
-        build = BuildFiles(tree.text)
-        for path, data in (modules | tests).items():
-            build.add_target(path, data.decode(), test=path in tests)
-        for path, data in edited.items():
-            build.add_deps(path, tree.text(path) or "", data.decode())
-        subject, body = _pull_request(step.variant.header)
-        bug = re.search(r"^Bug: .*/(\d+)$", body, re.MULTILINE)
-        build.add_release_note(f"{subject} (#{bug[1]})." if bug else f"{subject}.")
-        for path, text in build.changed.items():
-            files[path] = diff.with_line_ends_of(tree.get(path) or b"", text.encode())
-    return files
+    stock = {path: (tree.text(path) or "").encode() for path in step.hunks}
+    texts |= {path: data.decode() for path, data in step.apply(stock, "the checkout").items()}
+    tests = dict(_place_test(series, step.patch, test, tree) for test in step.patch.tests)
+    _write(tree, release, texts | tests, list(tests))
+    if release.package.name == "tensorflow":
+        notes = prose.with_release_note(tree.text("RELEASE.md") or "", step.variant.header)
+        tree.write("RELEASE.md", notes)
+    return list(tests)
 
 
-def _commit(folder: Path, commits: Sequence[tuple[str, plan.Files]]) -> str:
-    """Makes the commits aside, touching neither a ref, the index nor the work tree."""
-    with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
-        git = Git(folder, {"GIT_INDEX_FILE": str(Path(scratch, "index"))})
-        head = git("rev-parse", "HEAD")
-        git("read-tree", head)
-        for message, files in commits:
-            for path, data in files.items():
-                mode = git("ls-tree", head, "--", path)[:6] or "100644"
-                blob = git("hash-object", "-w", "--stdin", stdin=data)
-                git("update-index", "--add", "--cacheinfo", mode, blob, path)
-            head = git("commit-tree", git("write-tree"), "-p", head, stdin=message.encode())
-    return head
+def _add_extras(series: Series, release: Plan, tree: Tree) -> list[str]:
+    """Returns those that the checkout has already, which stay as they are."""
+    extras = release.package.extras
+    ours = (path for p in series.patches for path in p.modules + p.support + p.tests)
+    linkable = {*extras, *(path for path in ours if tree.get(path) is not None)}
+    present = [path for path in extras if tree.get(path) is not None]
+    texts = {}
+    for path in (path for path in extras if path not in present):
+        if path.endswith(".md"):
+            texts[path] = prose.with_links_to(linkable, path, series.read(path).decode())
+        elif path.endswith(".py"):
+            texts[path] = series.read(path).decode()
+        else:
+            tree.put(path, (series.root / path).read_bytes())
+    _write(tree, release, texts, series.tests)
+    return present
 
 
-def run(series: Series, checkout: Path, names: Sequence[str], branch: str) -> int:
+def run(
+    series: Series, checkout: Path, names: Sequence[str], branch: str, everything: bool = False
+) -> int:
     git = Git(checkout)
-    tree = _Tree(git)
-    todo = _recognise(series, git, tree)
+    recognise(git)
     if dirty := git.dirty():
         raise Error(f"{checkout} has uncommitted changes, such as {dirty[0]}; commit or stash them")
     if not git.succeeds("check-ref-format", "--branch", branch):
         raise Error(f"{branch!r} is not a valid branch name")
-    if git.succeeds("show-ref", "--verify", f"refs/heads/{branch}"):
-        raise Error(f"{checkout} already has a branch {branch}; choose another with --branch")
+    again = git.succeeds("show-ref", "--verify", f"refs/heads/{branch}")
+    start = git("rev-parse", f"refs/heads/{branch}" if again else "HEAD")
+    release = plan.make(series, *recognise(git, start))
+    patches = [patch for patch in series.patches if patch.package == release.package.name]
+    named = _select(series, release.package.name, names)
 
-    commits, report = [], []
-    for patch in _select(series, todo.package.name, names):
-        skipped = todo.skipped.get(patch.name)
-        reason = patch.frozen or (patch.limit if skipped == plan.NOT_APPLICABLE else "") or skipped
-        step = None if reason else _fit(series, todo, patch, tree)
-        if step is None:
-            report.append(f"Left out {patch.name}: {reason or plan.UPSTREAM}.")
-            continue
-        files = _changes(series, step, tree)
-        tree.update(files)
-        subject, body = _pull_request(step.variant.header)
-        commits.append((f"{subject}\n\n{body}\n", files))
-        tests = [posixpath.basename(p) for p in files if re.search(r"/test_|_test\.py$", p)]
-        needs = f"Needs: {', '.join(patch.needs)}.\n" if patch.needs else ""
-        report.append(
-            f"--- {patch.name}\nTitle: {subject}\n\n{body}\n\n{needs}Tests: {', '.join(tests)}.\n"
-            "Language models wrote this change and its tests."
-        )
-    if commits:
-        git("switch", "--quiet", "--create", branch, _commit(checkout, commits))
-        count = f"{len(commits)} commit{'s' * (len(commits) > 1)}"
-        report += [f"{checkout} is now on the new branch {branch}, with {count}.", _OWED]
+    # A commit of ours counts even if a later one has changed its lines, as a review does.
+    logged = _logged(git, start)
+    earlier = [s for s in release.steps if prose.subject(s.variant.header) in logged]
+    exported = {s.patch.name: logged[prose.subject(s.variant.header)] for s in earlier}
+    tree = Tree(git, start)
+    present = _present(series, release, patches, tree)
+    if again and not (exported or present - release.skipped.keys()):
+        raise Error(f"{checkout} already has a branch {branch}; choose another with --branch")
+    ours = {path for step in earlier for path in step.modules if tree.get(path) is not None}
+
+    steps = earlier if again else []
+    tests = [test for step in steps for test in step.patch.tests]
+    commits: list[Commit] = []
+    report = []
+    for patch in (p for p in patches if everything or not named or p.name in named):
+        name, skipped = patch.name, release.skipped.get(patch.name)
+        if name in exported:
+            differs = "" if name in present else "; its lines now differ from the series"
+            report.append(f"Already there: {name}, as commit {exported[name]}{differs}.")
+        elif skipped == plan.NOT_APPLICABLE:
+            report.append(f"Left out {name}: {patch.limit or skipped}.")
+        elif skipped or name in present:
+            report.append(f"Left out {name}: already upstream, or in this fork.")
+        elif patch.frozen and not (everything or named):
+            report.append(f"Left out {name}: {patch.frozen}. Name it, or add --all, to have it.")
+        else:
+            step = _fit(series, release, patch, tree)
+            tests += _add_patch(series, release, step, tree, ours)
+            steps.append(step)
+            commits.append((prose.message(step.variant.header), tree.take_changes()))
+            frozen = f" Upstream will not take it: {patch.frozen}." if patch.frozen else ""
+            report.append(f"Added {name}.{frozen}")
+    if everything:
+        report += [f"Already there: {path}." for path in _add_extras(series, release, tree)]
+        if files := tree.take_changes():
+            commits.append((_EXTRAS, files))
+            report.append(f"Added {', '.join(p for p in release.package.extras if p in files)}.")
+
+    if commits or again:
+        git.switch(branch, git.commit(start, commits))
+        count = f"{len(commits) or 'no'} new commit{'s' * (len(commits) != 1)}"
+        report.append(f"\n{checkout} is on the branch {branch}, with {count}.")
     else:
-        report.append("There is nothing to export, so no branch was made.")
-    print("\n\n".join(report))
+        report.append("\nThere is nothing to export, so no branch was made.")
+    if steps:
+        report.append(f"\n{prose.pull_request(steps, dict.fromkeys(tests))}\n\n{_OWED}")
+    print("\n".join(report))
     return 0

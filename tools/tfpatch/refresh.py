@@ -1,29 +1,32 @@
 """`tfpatch refresh`: the commits of a workspace, written back as patch files and modules."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfpatch import Error, diff, plan
+from tfpatch import Error, diff, plan, rehunk
 from tfpatch.git import Git
-from tfpatch.series import PACKAGED, Series, escapes
+from tfpatch.prose import subject
+from tfpatch.series import PACKAGED, Series, Variant, escapes
 from tfpatch.workspace import REJECTED, TRAILER, State, digest
 
 
 def _series_path(plans: Sequence[plan.Plan], path: str) -> str:
     """Undoes `plan.moved`."""
-    for todo in plans:
-        for move in todo.package.moves:
-            if Version(todo.version.base_version) in move.releases and path.startswith(move.to):
+    for release in plans:
+        version = Version(release.version.base_version)
+        for move in release.package.moves:
+            if version in move.releases and path.startswith(move.to):
                 return move.path + path.removeprefix(move.to)
     return path
 
 
 def _message(git: Git, commit: str) -> tuple[str, str]:
     """The header of a commit's patch, and the file that it goes to."""
-    lines = git("log", "-1", "--format=%B", commit).split("\n")
+    lines = git.log("%B", "-1", commit).split("\n")
     if lines[0].startswith(("fixup! ", "squash! ", "amend! ")):
         raise Error(f"{lines[0]!r} is not squashed yet; run `git rebase -i --autosquash official`")
     files = [line.removeprefix(TRAILER).strip() for line in lines if line.startswith(TRAILER)]
@@ -33,59 +36,91 @@ def _message(git: Git, commit: str) -> tuple[str, str]:
     return header.strip(), files[0]
 
 
-def _hunks(old: Sequence[diff.Hunk], path: str, before: bytes, after: bytes) -> list[diff.Hunk]:
-    """The hunks that the patch has, if they still say it all, else new ones."""
-    kept = [hunk for hunk in old if hunk.path == path]
+def _utf8(path: str, data: bytes) -> bytes:
+    """As `Series.read` would give it back."""
     try:
-        if diff.apply(before, kept) == after:
-            return kept
-    except diff.Misfit:
-        pass
-    hunks = diff.make(path, before, after)
-    if diff.apply(before, hunks) != after:
-        raise Error(f"{path}: a patch cannot change line ends or the final newline")
-    return hunks
+        return diff.lf(data).decode("utf-8-sig").encode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Error(f"{path} is not UTF-8 text, at line {line}; save it as UTF-8") from None
+
+
+def _files_of(git: Git, commit: str) -> Iterator[tuple[str, bytes, bytes]]:
+    """Each path that a commit changes, with its text before and after."""
+    paths = git("diff", "--name-only", "--no-renames", f"{commit}^", commit).splitlines()
+    before, after = git.read_all(f"{commit}^", paths), git.read_all(commit, paths)
+    for path in paths:
+        if path not in after:
+            raise Error(f"the commit {commit[:7]} deletes {path}, which a patch cannot do")
+        if path.endswith(REJECTED):
+            raise Error(f"{path} is in the commit {commit[:7]}; apply it by hand and delete it")
+        yield path, _utf8(path, before.get(path, b"")), _utf8(path, after[path])
+
+
+def _patch_files(
+    release: plan.Plan, step: plan.Step, file: str, edited: Mapping[str, tuple[bytes, bytes]]
+) -> list[Variant]:
+    """A known patch's files after the edit. A `file` other than its own is a variant."""
+    patch, version = step.patch, Version(release.version.base_version)
+    files = [v for v in patch.variants if v.file == step.variant.file]
+    files += [v for v in patch.hunk_variants if version in v.releases and v.file != file]
+    in_use = files[0].varied(files[1:]).hunks
+    edits = [rehunk.Change([hunk], []) for hunk in in_use if hunk.path not in edited]
+    for path, texts in edited.items():
+        edits += rehunk.changes([hunk for hunk in in_use if hunk.path == path], path, *texts)
+    if file == step.variant.file:
+        return rehunk.in_place(files, edits)
+    if not edits:
+        raise Error(f"{file} would not differ from {step.variant.file}; name that one instead")
+    new = Variant(SpecifierSet(), file, f"As {release} needs it.", [])
+    variant = next((v for v in patch.hunk_variants if v.file == file), new)
+    taken = {label for v in patch.variants + patch.hunk_variants for label in v.labels}
+    return rehunk.as_variant(files, edits, variant, taken)
 
 
 def _collect(series: Series, git: Git, state: State) -> tuple[plan.Files, list[str]]:
     """The series' files as the commits have them, and what series.toml lacks."""
     plans = state.plans(series)
-    known = {v.file: (patch, v) for patch in series.patches for v in patch.variants}
+    listed = {v.file: v for patch in series.patches for v in patch.variants + patch.hunk_variants}
+    unclaimed = {step.variant.file: (release, step) for release in plans for step in release.steps}
+    commits = {c: _message(git, c) for c in git("rev-list", "--reverse", "official..HEAD").split()}
+    named = [file for _, file in commits.values()]
+    # A commit that names a new file, but has the subject of a patch, makes a variant of that.
+    subjects = {subject(listed[file].header): file for file in unclaimed if file not in named}
     result: plan.Files = {}
     remarks = []
-    for commit in git("rev-list", "--reverse", "official..HEAD").split():
-        header, file = _message(git, commit)
-        if file in result:
+    for commit, (header, file) in commits.items():
+        if named.count(file) > 1:
             raise Error(f"two commits go to {file}; squash them")
-        patch, variant = known.get(file, (None, None))
-        old = variant.hunks if variant else []
-        hunks, modules = [], []
-        for path in git("diff", "--name-only", "--no-renames", f"{commit}^", commit).splitlines():
-            before, after = git.read(f"{commit}^", path), git.read(commit, path)
+        known = unclaimed.pop(
+            file if file in unclaimed else subjects.get(subject(header), ""), None
+        )
+        edited = {}
+        for path, before, after in _files_of(git, commit):
             name = _series_path(plans, path)
-            if path.endswith(REJECTED):
-                raise Error(f"{path} is in the commit for {file}; apply it by hand and delete it")
-            if after is None:
-                raise Error(f"the commit for {file} deletes {path}, which a patch cannot do")
             if path in state.owners:
-                hunks += _hunks(old, name, before or b"", after)
-            else:
-                result[name] = after
-                modules.append(name)
-        if not hunks:
+                edited[name] = before, after
+                continue
+            result[name] = after
+            if not known or path not in known[1].modules:
+                remarks.append(f"Add {name} to the `modules` of {file} in series.toml.")
+        if not edited:
             raise Error(f"the commit for {file} changes no upstream file")
-        order = list(dict.fromkeys(hunk.path for hunk in [*old, *hunks]))
-        hunks.sort(key=lambda hunk: order.index(hunk.path))
-        same = variant and (variant.header, variant.hunks) == (header, hunks)
-        result[file] = series.read(file) if same else diff.render(header, hunks).encode()
-        if patch is None:
-            remarks.append(f"Add {file} to series.toml, as a patch or as a patch's variant.")
-        unlisted = [name for name in modules if patch is None or name not in patch.modules]
-        remarks += [f"Add {name} to the `modules` of {file} in series.toml." for name in unlisted]
-    for step in (step for todo in plans for step in todo.steps):
-        if step.variant.file not in result:
-            remarks.append(f"No commit goes to {step.variant.file}; it is left as it is.")
-    return result, remarks
+        if known:
+            main, *variants = _patch_files(*known, file, edited)
+        else:
+            edits = [e for path, texts in edited.items() for e in rehunk.changes([], path, *texts)]
+            main, *variants = rehunk.in_place([Variant(SpecifierSet(), file, header, [])], edits)
+        for new in (main._replace(header=header), *variants):
+            same = new == listed.get(new.file)
+            text = diff.render(new.header, new.hunks)
+            result[new.file] = series.read(new.file) if same else text.encode()
+        if file not in listed:
+            role = f"the last `variant` of {known[1].patch.name}" if known else "a patch"
+            remarks.append(f"Add {file} to series.toml, as {role}.")
+    return result, remarks + [
+        f"No commit goes to {file}; it is left as it is." for file in unclaimed
+    ]
 
 
 def run(series: Series, folder: Path) -> int:
@@ -101,14 +136,19 @@ def run(series: Series, folder: Path) -> int:
     changed = {}
     for path, data in files.items():
         current = series.read(path) if (series.root / path).exists() else None
-        if data == current or digest(data) == state.digests.get(path):
-            continue  # Nothing new on this side.
-        if current is not None and digest(current) != state.digests.get(path):
+        if data == current:
+            state.written[path] = digest(data)
+            continue
+        shared = (state.digests.get(path), state.written.get(path))  # What both sides have had.
+        if current is None or digest(current) in shared:
+            changed[path] = data
+        elif digest(data) in shared:
+            remarks.append(f"{path} has changed only in the series; it is left as it is.")
+        else:
             raise Error(
                 f"{path} has changed both in the series and in {folder}; nothing was written. "
                 "Make the two equal, or put the series' copy back as it was"
             )
-        changed[path] = data
     staged = {series.root / path: series.root / f"{path}.part" for path in changed}
     try:
         for part, data in zip(staged.values(), changed.values(), strict=True):
@@ -119,7 +159,7 @@ def run(series: Series, folder: Path) -> int:
     finally:
         for part in staged.values():
             part.unlink(missing_ok=True)
-    state.digests |= {path: digest(data) for path, data in files.items()}
+    state.written |= {path: digest(data) for path, data in changed.items()}
     state.saved_head = git("rev-parse", "HEAD")
     state.save(folder)
     print("\n".join([*(f"Wrote {path}" for path in changed), *remarks]) or "Nothing has changed.")

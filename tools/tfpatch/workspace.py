@@ -2,18 +2,14 @@
 
 import hashlib
 import json
-import os
-import shutil
-import stat
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from packaging.version import Version
 
 from tfpatch import Error, diff, download, installed, plan, wheel
-from tfpatch.git import Git
+from tfpatch.git import Commit, Git
 from tfpatch.series import Series, escapes
 
 TRAILER = "Patch-File: "
@@ -25,10 +21,12 @@ _STATE = Path(".git", "tfpatch.json")
 class State:
     """What a workspace remembers, to tell unsaved work from saved on either side."""
 
-    releases: dict[str, str]  # Distribution -> version.
-    owners: dict[str, str]  # Path -> distribution, for the files of the first commit.
-    saved_head: str
-    digests: dict[str, str]  # Of the series' files, when last read or written.
+    releases: dict[str, str] = field(default_factory=dict)  # Distribution -> version.
+    owners: dict[str, str] = field(default_factory=dict)  # Upstream's path -> distribution.
+    laid_out_head: str = ""  # As `edit` left it.
+    saved_head: str = ""  # As `edit` or `refresh` left it.
+    digests: dict[str, str] = field(default_factory=dict)  # The series' files that `edit` read.
+    written: dict[str, str] = field(default_factory=dict)  # Those that `refresh` last wrote.
 
     @staticmethod
     def load(folder: Path) -> "State":
@@ -50,14 +48,15 @@ def digest(data: bytes) -> str:
 
 def files_for(folder: Path, install: installed.Install) -> plan.Files:
     """The working copies of an installed distribution's files, committed or not."""
-    state, todo = State.load(folder), install.plan
-    if todo.distribution not in state.releases:
+    state, release = State.load(folder), install.plan
+    if release.distribution not in state.releases:
         return install.files
-    if state.releases[todo.distribution] != str(todo.version):
-        laid_out = state.releases[todo.distribution]
-        raise Error(f"{folder} holds {todo.distribution} {laid_out}, but {todo} is installed")
-    top = folder / todo.targets[0].split("/")[0]
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in top.rglob("*.py")}
+    if state.releases[release.distribution] != str(release.version):
+        laid_out = state.releases[release.distribution]
+        raise Error(f"{folder} holds {release.distribution} {laid_out}, but {release} is installed")
+    top = folder / release.targets[0].split("/")[0]
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in top.rglob("*.py")}
+    return release.support | files
 
 
 def _stock(
@@ -83,7 +82,7 @@ def _stock(
     paths_seen = [path for _, files in found for path in files]
     if len(set(paths_seen)) != len(paths_seen):
         raise Error("two of these releases share files; edit one release of a package at a time")
-    return [(t, {p: d.replace(b"\r\n", b"\n") for p, d in fs.items()}) for t, fs in found]
+    return [(r, {p: diff.lf(d) for p, d in own.items()}) for r, own in found]
 
 
 def _apply_what_fits(step: plan.Step, files: Mapping[str, bytes]) -> plan.Files:
@@ -102,16 +101,19 @@ def _apply_what_fits(step: plan.Step, files: Mapping[str, bytes]) -> plan.Files:
     return changed
 
 
-def _commit(git: Git, files: Mapping[str, bytes], message: str) -> None:
-    for path, data in files.items():
-        (git.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (git.folder / path).write_bytes(data)
-    git("add", "--all", "--force")
-    git("commit", "--quiet", "--allow-empty", "--no-verify", "--file=-", stdin=message.encode())
+def _commits(stock: Sequence[tuple[plan.Plan, plan.Files]]) -> list[Commit]:
+    """The official files, then each patch."""
+    files = {path: data for _, own in stock for path, data in own.items()}
+    commits: list[Commit] = [(f"Official {', '.join(str(r) for r, _ in stock)}\n", dict(files))]
+    for step in (step for release, _ in stock for step in release.steps):
+        changed = _apply_what_fits(step, files)
+        files |= changed
+        commits.append((f"{step.variant.header}\n\n{TRAILER}{step.variant.file}\n", changed))
+    return commits
 
 
-def _lay_out(series: Series, git: Git, stock: Sequence[tuple[plan.Plan, plan.Files]]) -> list[str]:
-    """Makes the commits, and returns the files of rejected hunks."""
+def _init(git: Git) -> None:
+    git.folder.mkdir(parents=True, exist_ok=True)
     git("init", "--quiet")
     # A header may have lines that start with "#".
     settings = {"core.autocrlf": "false", "commit.gpgsign": "false", "commit.cleanup": "scissors"}
@@ -122,54 +124,51 @@ def _lay_out(series: Series, git: Git, stock: Sequence[tuple[plan.Plan, plan.Fil
         git("config", key, value)
     (git.folder / ".git/info").mkdir(exist_ok=True)
     (git.folder / ".git/info/exclude").write_text("__pycache__/\n")
-
-    files = {path: data for _, own in stock for path, data in own.items()}
-    _commit(git, files, "Official " + ", ".join(str(todo) for todo, _ in stock))
-    git("tag", "--no-sign", "official")
-    sources = []
-    for step in (step for todo, _ in stock for step in todo.steps):
-        changed = _apply_what_fits(step, files)
-        files |= changed
-        _commit(git, changed, f"{step.variant.header}\n\n{TRAILER}{step.variant.file}\n")
-        sources += [step.variant.file, *step.patch.modules]
-    State(
-        releases={todo.distribution: str(todo.version) for todo, _ in stock},
-        owners={path: todo.distribution for todo, own in stock for path in own},
-        saved_head=git("rev-parse", "HEAD"),
-        digests={path: digest(series.read(path)) for path in sources},
-    ).save(git.folder)
-    return [path for path in files if path.endswith(REJECTED)]
+    State().save(git.folder)
 
 
-def _refuse_if_unsaved(git: Git) -> None:
+def _check_saved(git: Git) -> State:
+    if not git.folder.exists() or not any(git.folder.iterdir()):
+        return State()
     state = State.load(git.folder)
-    tips = set(git("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash").split())
-    if git.dirty() or tips | {git("rev-parse", "HEAD")} != {state.saved_head}:
+    if state.saved_head and (git.dirty() or git("rev-parse", "HEAD") != state.saved_head):
         raise Error(
             f"{git.folder} has work that is not saved; commit it and run `tfpatch refresh`, "
             "or delete the folder to drop it"
         )
-
-
-def _retry_writable(function: Callable[..., object], path: str, _: object) -> None:
-    os.chmod(path, stat.S_IWRITE)  # Windows cannot delete git's read-only objects.
-    function(path)
+    return state
 
 
 def edit(series: Series, folder: Path, sources: Sequence[str], extra: Sequence[str]) -> int:
+    """Deletes nothing that it did not write: git replaces the files, and keeps the commits."""
     git = Git(folder)
-    if folder.exists() and any(folder.iterdir()):
-        _refuse_if_unsaved(git)
+    _check_saved(git)
     stock = _stock(series, sources, extra)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".tfpatch-", dir=folder.parent) as scratch:
-        fresh = Path(scratch, "edit")
-        fresh.mkdir()
-        rejected = _lay_out(series, Git(fresh), stock)
-        if folder.exists():
-            shutil.rmtree(folder, onerror=_retry_writable)
-        fresh.rename(folder)
+    old = _check_saved(git)  # A download takes minutes.
+    if not (folder / _STATE).exists():
+        _init(git)
+    commits = _commits(stock)
+    official = git.commit(None, commits[:1])
+    head = git.commit(official, commits[1:])
+    if old.saved_head != old.laid_out_head:
+        kept = f"earlier-{old.saved_head[:7]}"
+        git("update-ref", f"refs/heads/{kept}", old.saved_head)
+        print(f"Your earlier commits stay on the branch {kept}.")
+    git.switch(git("branch", "--show-current") or f"patches-{head[:7]}", head)
+    git("update-ref", "refs/tags/official", official)
+    patches = [step.patch for release, _ in stock for step in release.steps]
+    read = [v.file for patch in patches for v in patch.variants + patch.hunk_variants]
+    read += [path for patch in patches for path in patch.modules + patch.support]
+    State(
+        releases={release.distribution: str(release.version) for release, _ in stock},
+        owners={path: release.distribution for release, own in stock for path in own},
+        laid_out_head=head,
+        saved_head=head,
+        digests={path: digest(series.read(path)) for path in read},
+    ).save(folder)
+
     print(f"{folder} has one commit per patch on top of the tag `official`.")
+    rejected = [path for _, files in commits for path in files if path.endswith(REJECTED)]
     for path in rejected:
         print(f"Does not fit: {folder / path}")
     if rejected:
