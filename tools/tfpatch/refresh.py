@@ -54,7 +54,9 @@ def _files_of(git: Git, commit: str) -> Iterator[tuple[str, bytes, bytes]]:
             raise Error(f"the commit {commit[:7]} deletes {path}, which a patch cannot do")
         if path.endswith(REJECTED):
             raise Error(f"{path} is in the commit {commit[:7]}; apply it by hand and delete it")
-        yield path, _utf8(path, before.get(path, b"")), _utf8(path, after[path])
+        old, new = _utf8(path, before.get(path, b"")), _utf8(path, after[path])
+        if old != new or path not in before:
+            yield path, old, new
 
 
 def _patch_files(
