@@ -53,7 +53,7 @@ revision = 1
 
 [[package]]
 name = "tensorflow"
-distributions = ["tensorflow"]
+distributions = ["tensorflow", "tensorflow-cpu"]
 oldest = "2.12"
 newest = "2.22"
 extras = ["NOTES.md", "docs/plot.png", "{OPS}demo.py"]

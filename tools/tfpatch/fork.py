@@ -41,7 +41,7 @@ def _onto(fork: Changes, release: plan.Plan, read: Callable[[str], bytes | None]
             f"the fork is based on {fork.base}, not on {release}; use that release, "
             f"or add --since {fork.base} to put the changes onto this one"
         )
-    files: record.Changed = {}
+    files: dict[str, bytes | None] = {}
     misfits = []
     model = read(release.targets[0]) or b""
     for path, edit in fork.edits.items():

@@ -86,7 +86,7 @@ def test_every_kind_of_change_committed_or_not(fork, build, here):
     git(fork, "tag", "v9.0.0-mine")
     write(fork, {OPS + "staged.py": "Staged.\n"})
     git(fork, "add", ".")
-    reworded = API.replace("1", "2").replace('"add"]', "\n 'add',]") + "# Not tf_export(x).\n"
+    reworded = API.replace(" 1", " 2").replace('"add"]', "\n 'add',]") + "# Not tf_export(x).\n"
     taken = {OPS + "api.py": reworded, OPS + "test_util.py": "", OPS + "néw/my file.py": "New.\n"}
     others = ["BUILD", "a_test.py", "a_test.cc", "a.md", "testdata/a.pb", "a.py.orig", "ignored.cc"]
     write(fork, taken | {OPS + name: "x" for name in [*others, "unshipped.py"]})
