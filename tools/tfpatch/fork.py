@@ -1,6 +1,7 @@
 """`--fork`: a checkout's changes to Python sources, put onto an official release."""
 
 import dataclasses
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
@@ -16,20 +17,21 @@ from tfpatch.series import Series
 _CODE = ("tensorflow/python/", "keras/src/")
 
 
-def _merged(edit: Edit, official: bytes | None) -> bytes | None:
-    """The release's file with the edit, as a cherry-pick would make it. It raises on a conflict."""
+def _merged(path: str, edit: Edit, official: bytes | None) -> bytes | None:
+    """The release's file with the edit, or an `Error` that says why there is none."""
     if official in edit or (edit.before is None and not official):
         return edit.after
     if official is None or edit.before is None or edit.after is None:
-        raise diff.Misfit("the release has another file there, or none")
+        raise Error("the release has another file there, or none")
     with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
         versions = {"release": official, "base": edit.before, "fork": edit.after}
         for name, data in versions.items():
             Path(scratch, name).write_bytes(data)
         done = Git(Path(scratch)).run("merge-file", "--stdout", *versions)
-    if done.returncode:
-        raise diff.Misfit("the release differs from the base at lines that the fork changes")
-    return done.stdout
+    if not done.returncode:
+        return done.stdout
+    # git also balks at a change next to the release's, such as a new import; a hunk does not.
+    return diff.apply(official, diff.make(path, edit.before, edit.after))
 
 
 def _onto(fork: Changes, release: plan.Plan, read: Callable[[str], bytes | None]) -> record.Changed:
@@ -44,15 +46,20 @@ def _onto(fork: Changes, release: plan.Plan, read: Callable[[str], bytes | None]
     files: dict[str, bytes | None] = {}
     misfits = []
     model = read(release.targets[0]) or b""
+    twins = {a: b for _, *ends in release.package.moves for a, b in (ends, ends[::-1])}
     for path, edit in fork.edits.items():
+        if edit.before and path in twins and read(path) is None:  # Upstream has moved the file.
+            path = twins[path]
+            if path in fork.edits:
+                continue
         official = read(path)
         unshipped = official is None and edit.before is not None
         if unshipped and (fork.release or edit.after is None or not path.startswith(_CODE)):
             warn(f"passing over {path}, which {release} does not ship")
             continue
         try:
-            merged = _merged(edit, official and diff.lf(official))
-        except diff.Misfit as error:
+            merged = _merged(path, edit, official and diff.lf(official))
+        except Error as error:
             misfits.append(f"{path}: {error}")
             continue
         files[path] = merged and diff.with_line_ends_of(official or model, merged)
@@ -67,16 +74,28 @@ def _onto(fork: Changes, release: plan.Plan, read: Callable[[str], bytes | None]
     return files
 
 
+def _installed(series: Series, package: str) -> installed.Install | None:
+    """The first on sys.path, where the checkout itself can stand ahead of them all."""
+    installs = [i for i in installed.survey(series)[0] if i.plan.package.name == package]
+    return next((i for entry in sys.path for i in installs if i.root == Path(entry)), None)
+
+
 def _sources(series: Series, fork: Changes, sources: Sequence[str]) -> list[str]:
     """The wheels to start from. A tag gives the version, the environment the distribution."""
     if not sources:
-        plans = [i.plan for i in installed.survey(series)[0] if i.plan.package.name == fork.package]
-        if not fork.release:
-            if not plans:
-                raise Error(f"{fork.package} is not installed; name a release to put the fork onto")
-            return [f"{plans[0].distribution}==={plans[0].version}"]
-        names = [p.distribution for p in plans if "nightly" not in p.distribution]
-        sources = names[:1] or [fork.package]
+        install = _installed(series, fork.package)
+        if install and install.foreign_build:
+            raise Error(
+                f"the installed {install} is {install.foreign_build}; name the wheel to start "
+                "from, or use `tfpatch run --fork`"
+            )
+        name = install.plan.distribution if install else fork.package
+        if fork.release:
+            sources = [fork.package if "nightly" in name else name]
+        elif install:
+            sources = [f"{name}==={install.plan.version}"]
+        else:
+            raise Error(f"{name} is not installed; name a release to put the fork's changes onto")
     bare = [s for s in sources if fork.release and canonicalize_name(s) in series.distributions]
     return [f"{source}==={fork.release}" if source in bare else source for source in sources]
 
@@ -108,7 +127,7 @@ def wanted(
 ) -> list[tuple[installed.Install, plan.Files]]:
     """What to import in order to run as on the fork's wheel. Other packages stay as installed."""
     fork = changes.read(series, checkout, since)
-    install = next((i for i in installed.find(series) if i.plan.package.name == fork.package), None)
+    install = _installed(series, fork.package)
     if install is None:
         raise Error(f"{fork.package} is not installed; the fork's changes go onto a release of it")
     stock = undo.official_files(install.plan, install.files, install.note)

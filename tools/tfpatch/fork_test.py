@@ -163,6 +163,24 @@ def test_a_fork_of_the_main_branch(fork, build, refused, here):
     assert "do not fit" in printed and all(f"\n  {path}: " in printed for path in misfits)
 
 
+def test_a_new_import_next_to_one_that_the_release_changed(fork, build, here):
+    commit(fork, {OPS + "long.py": "import a\nimport c\n"})
+    write(fork, {OPS + "long.py": "import a\nimport b\nimport c\n"})
+    built = build(release(here, more={OPS + "long.py": "import aa\nimport c\n"}), "--since=HEAD")
+    assert sources(built)[OPS + "long.py"] == "import aa\nimport b\nimport c\n"
+
+
+@pytest.mark.parametrize("edited", [["old.py"], ["old.py", "moved.py"]])
+def test_a_file_that_upstream_is_moving(fork, build, root, here, edited):
+    move = f'moved = [{{ releases = "<2.15", path = "{OPS}moved.py", to = "{OPS}old.py" }}]\n'
+    write(root, {"series.toml": SERIES["series.toml"].replace("extras", move + "extras")})
+    commit(fork, {OPS + "moved.py": "OLD = 1\n"})
+    write(fork, {OPS + name: "OLD = 2\n" for name in edited})
+    official = release(here, more={OPS + "old.py": None, OPS + "moved.py": "OLD = 1\n"})
+    expected = sources(official) | {OPS + "moved.py": "OLD = 2\n"}
+    assert sources(build(official, "--since=HEAD")) == expected
+
+
 def test_a_keras_fork(tfpatch, here):
     marker = "keras/src/initializers/random_initializers.py"
     files = {marker: b"A = 1\n", "keras/src/version.py": b'__version__ = "3.9.0"\n'}
