@@ -184,7 +184,9 @@ def run(
             report.append(f"Already there: {name}, as commit {exported[name]}{differs}.")
         elif skipped == plan.NOT_APPLICABLE:
             report.append(f"Left out {name}: {patch.limit or skipped}.")
-        elif skipped or name in present:
+        elif skipped:
+            report.append(f"Left out {name}: {skipped}, in releases {patch.upstream}.")
+        elif name in present:
             report.append(f"Left out {name}: already upstream, or in this fork.")
         elif patch.frozen and not (everything or named):
             report.append(f"Left out {name}: {patch.frozen}. Name it, or add --all, to have it.")

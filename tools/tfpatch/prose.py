@@ -10,7 +10,8 @@ from tfpatch.plan import Step
 
 # Fields of a header that are not for upstream's log. An indented line continues one.
 _OWN_FIELDS = re.compile(r"^(Forwarded|Applied-Upstream|Release-Note):(.*\n?(?: .*\n?)*)", re.M)
-_LINK = re.compile(r"!?\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
+# Code comes first, since it can look like a link.
+_LINK = re.compile(r"```[\s\S]*?```|`[^`]*`|!?\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
 
 
 def subject(header: str) -> str:
@@ -52,6 +53,8 @@ def with_links_to(files: Collection[str], path: str, page: str) -> str:
     """A Markdown page in which a link to anything but `files` is a plain mention."""
 
     def relink(link: re.Match[str]) -> str:
+        if link[2] is None:
+            return link[0]
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), link[2]))
         if target in files:
             return link[0]

@@ -55,6 +55,8 @@ def _files_of(git: Git, commit: str) -> Iterator[tuple[str, bytes, bytes]]:
         if path.endswith(REJECTED):
             raise Error(f"{path} is in the commit {commit[:7]}; apply it by hand and delete it")
         old, new = _utf8(path, before.get(path, b"")), _utf8(path, after[path])
+        if old.endswith(b"\n"):  # Some editors drop the last line's end.
+            new = new.removesuffix(b"\n") + b"\n"
         if old != new or path not in before:
             yield path, old, new
 

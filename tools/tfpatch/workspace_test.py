@@ -173,7 +173,7 @@ def test_files_as_editors_save_them(tfpatch, edit, path):
         git(edit, "commit", "-qa", "--amend", "--no-edit")
 
     text = (edit / path).read_bytes()
-    save(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    save(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n").rstrip())
     for _ in range(2):
         assert tfpatch("refresh") == "Nothing has changed.\n"
     save(b"#\n# caf\xe9\n" + text)
