@@ -107,7 +107,7 @@ tests = ["{OPS}first_test.py"]
     OPS + "first_test.py": TEST.format("init_ops", "First"),
     OPS + "ops_test.py": TEST.format("shared_test_util", "Our"),
     "docs/plot.png": b"\x89PNG\r\n\x1a\n",
-    "NOTES.md": f"[a]({OPS}helper.py) ![b](docs/plot.png) [c](https://example.com) [d](#d) `e[0](x)`\n"
+    "NOTES.md": f"[a]({OPS}helper.py) ![b](docs/plot.png) [c](http://a) [d](#d) `e[0](x)`\n"
     "[the cost](docs/cost.md#top), [LICENSE](LICENSE)\n",
 }
 
