@@ -15,4 +15,8 @@ filegroup(
     visibility = ["//visibility:public"],
 )
 
-pytest_package(data = ["conftest.py"])
+pytest_package(data = [
+    "build_files_test.py",
+    "conftest.py",
+    "export_test.py",
+])
