@@ -1,4 +1,4 @@
-"""Times `tf.function` calls, training steps and Keras `fit`, patched against stock.
+"""Times `tf.function` and layer calls, training steps and Keras `fit`, patched against stock.
 
 Run it as `python benchmarks/calls.py`. Processes of both kinds take turns on one
 core. A second group of stock processes shows how much of a ratio is noise.
@@ -20,6 +20,8 @@ PROCESSES = 4  # Per group, since memory layout alone moves a process by a perce
 CASES = {
     "empty tf.function call": (200, 100),
     "100 empty calls in a strategy": (2, 100),
+    "plain Keras layer call": (20, 100),
+    "tf.function call of a layer": (100, 100),
     "training step": (50, 100),
     "training step, 2 replicas": (20, 100),
     "fit, 2 replicas, one epoch": (1, 15),
@@ -80,7 +82,10 @@ def workloads() -> tuple[list[Callable[[], Any]], Callable[[], int]]:
                 empty()
 
     steps = [step(tf.distribute.get_strategy()), step(mirrored)]
-    return [empty, in_scope, *steps, lambda: fit(fitted), lambda: fit(model(mirrored))], traces
+    layer, row = tf.keras.layers.Dense(8), x[:1]
+    compiled = tf.function(lambda inputs: layer(inputs), autograph=False)
+    calls = [empty, in_scope, lambda: layer(row), lambda: compiled(row)]
+    return [*calls, *steps, lambda: fit(fitted), lambda: fit(model(mirrored))], traces
 
 
 def serve() -> None:

@@ -1,4 +1,4 @@
-"""Times `tfpatch wheel` against `cp` and `wheel unpack` + `pack`, and `status` against an import.
+"""Times `tfpatch wheel` against `cp` and `wheel unpack` + `pack`.
 
 Run it as `python benchmarks/wheels.py [WHEEL]`, on Linux, with 20 GB free.
 """
@@ -101,35 +101,10 @@ def wheels(wheel: Path, scratch: Path) -> None:
         sys.exit("The large wheel is damaged.")
 
 
-def imports(scratch: Path) -> None:
-    """Compares real installs: the overlay of `tfpatch run` would have to compile its files."""
-    subprocess.run([*TFPATCH, "wheel", "--out", scratch / "dist"], capture_output=True, check=True)
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile", "--target"]
-    patched = sorted(scratch.glob("dist/*.whl"))
-    pins = ["===".join(path.name.split("+")[0].split("-")) for path in patched]
-    subprocess.run([*pip, scratch / "a/site-packages", *pins], capture_output=True, check=True)
-    subprocess.run([*pip, scratch / "b/site-packages", *patched], capture_output=True, check=True)
-
-    def importing(name: str) -> Callable[[], Cost]:
-        path = f"PYTHONPATH={scratch / name / 'site-packages'}"
-        return lambda: measure("env", path, PYTHON, "-c", "import tensorflow")
-
-    jobs = {
-        "import tensorflow, stock": importing("a"),
-        "import tensorflow, patched": importing("b"),
-        "tfpatch status": lambda: measure(*TFPATCH, "status"),
-    }
-    stock, ours, status = compare(jobs, 3 * REPEATS)
-    print(f"  patched import: {ours.wall / stock.wall:.3f} x stock")
-    print(f"  status: 1/{stock.wall / status.wall:.0f} of an import")
-
-
 def main() -> None:
     source = download.wheels(series.load(), sys.argv[1:] or ["tensorflow-cpu==2.22.0"])
     with source as (wheel,), tempfile.TemporaryDirectory() as scratch:
         wheels(wheel, Path(scratch))
-    with tempfile.TemporaryDirectory() as scratch:
-        imports(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -37,9 +37,14 @@ def activate(series: str | os.PathLike[str] | None = None) -> None:
         Error: If stock TensorFlow or Keras is imported already, if neither is installed, or if
             a patch does not fit. Nothing has changed then.
     """
-    from tfpatch import activation
+    from tfpatch import memo, overlay_hook
 
-    activation.activate(series)
+    if not overlay_hook.finders() and (overlay := memo.recall(series)):
+        overlay_hook.enter(str(overlay))
+    else:
+        from tfpatch import activation
+
+        activation.activate(series)
 
 
 if TYPE_CHECKING:

@@ -1,13 +1,14 @@
 """`tfpatch.activate()`: puts the overlay of `tfpatch run` into a process that is running."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
 
-from tfpatch import Error, installed, overlay, record, warn
+from tfpatch import Error, installed, memo, overlay, overlay_hook, record, warn
 from tfpatch.installed import Install
 from tfpatch.plan import Files
-from tfpatch.series import DEFAULT_ROOT, Series, load
+from tfpatch.series import DEFAULT_ROOT, load
 
 
 def _wanted(install: Install) -> Files:
@@ -22,7 +23,8 @@ def _wanted(install: Install) -> Files:
     return install.files
 
 
-def _activate(series: Series) -> None:
+def _activate(folder: str | os.PathLike[str] | None) -> None:
+    series = load(Path(folder or DEFAULT_ROOT))
     installs = installed.find(series)
     if strangers := installed.strangers(series, installs):
         raise Error(strangers[0])
@@ -39,13 +41,19 @@ def _activate(series: Series) -> None:
             "a notebook, the kernel), and call tfpatch.activate() first, before any import of "
             "TensorFlow or Keras"
         )
-    overlay.enter(wanted)
+    made = overlay.make(wanted)
+    inputs = [series.root / file for file in series.files]
     for install in installs:
         install.plan.warn_if_untested()
+        inputs += [install.root, *(install.root / path for path in install.files)]
+    if not any(install.plan.untested for install in installs):  # That warning has to recur.
+        with contextlib.suppress(OSError):
+            memo.remember(folder, made, inputs, list(series.tops))
+    overlay_hook.enter(str(made))
 
 
 def activate(folder: str | os.PathLike[str] | None) -> None:
     try:
-        _activate(load(Path(folder or DEFAULT_ROOT)))
+        _activate(folder)
     except OSError as error:
         raise Error(str(error)) from error

@@ -39,6 +39,19 @@ def test_this_process_and_its_children_are_patched_and_no_file_changes(stock, mo
     assert {path: path.read_bytes() for path in stock.site.glob("toy/**/*.*")} == before
 
 
+def test_what_is_remembered_is_dropped_when_anything_changes(stock, root, here):
+    quick = f"{ON}import sys; print('tfpatch.series' not in sys.modules, end=' '); {SHOW}"
+    assert [python(stock, quick) for _ in "ab"] == ["False 42 hello\n", "True 42 hello\n"]
+    assert "already imported" in python(stock, f"import toy\n{REFUSED}")
+    write(root, {"toy/helper.py": "ANSWER = 43\n"})
+    assert python(stock, quick) == "False 43 hello\n"
+    for copy in here.glob("cache/*/files/toy/core.py"):
+        copy.unlink()
+    assert python(stock, quick) == "False 43 hello\n"
+    write(stock.site, {"toy/core.py": "pass\n"})
+    assert "patch answer does not fit" in python(stock, REFUSED)
+
+
 def test_nothing_to_do_on_patched_wheels(patched, here):
     assert python(patched, f"import toy.core\n{ON}{SHOW}") == "42 hello\n"
     assert not (here / "cache").exists()

@@ -1,10 +1,11 @@
 """Finds the distributions of the series in this environment, without importing them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -58,58 +59,64 @@ def _imported_from(top: str) -> Path | None:
     return next((p.parent.resolve() for p in ours if (p / "__init__.py").is_file()), None)
 
 
-def _root(distribution: metadata.Distribution) -> Path:
-    return Path(str(distribution.locate_file("")))
+class _Found(NamedTuple):
+    """An installed distribution, and the one of the series that it is patched as."""
+
+    distribution: metadata.Distribution
+    family: str
+    version: str
+    root: Path
+    record: bytes
+
+    def provides(self, top: str) -> bool:
+        file = f"{top}/__init__.py".encode()
+        return self.record.startswith(file) or any(c + file in self.record for c in (b"\n", b'"'))
 
 
-def _provides(distribution: metadata.Distribution, top: str) -> bool:
-    listing = distribution.read_text("RECORD")
-    return f"\n{top}/__init__.py," in "\n" + (listing or "").replace('"', "")
+def _read(distributions: Iterable[metadata.Distribution], family: str) -> Iterator[_Found]:
+    for distribution in distributions:
+        # An uninstall can leave a folder without metadata behind.
+        if version := distribution.metadata.get("Version"):
+            listing = (distribution.read_text("RECORD") or "").encode()
+            yield _Found(
+                distribution, family, version, Path(str(distribution.locate_file(""))), listing
+            )
 
 
-def _distributions(series: Series) -> dict[str, tuple[metadata.Distribution, str]]:
-    """By name, each with the distribution of the series that it is patched as."""
+def _distributions(series: Series) -> dict[str, _Found]:
     found = {}
     for name in series.distributions:
-        # An uninstall can leave a folder without metadata behind.
-        whole = (d for d in metadata.distributions(name=name) if d.metadata.get("Version"))
-        if distribution := next(whole, None):
-            found[name] = distribution, name
+        if first := next(_read(metadata.distributions(name=name), name), None):
+            found[name] = first
     for top, family in series.tops.items():
         root = _imported_from(top)
-        if root and not any(
-            _root(known).resolve() == root and _provides(known, top) for known, _ in found.values()
-        ):
-            for other in metadata.distributions(path=[str(root)]):
-                if _provides(other, top):
-                    found[canonicalize_name(other.name)] = other, family
+        if root and not any(f.root.resolve() == root and f.provides(top) for f in found.values()):
+            others = _read(metadata.distributions(path=[str(root)]), family)
+            found |= {canonicalize_name(f.distribution.name): f for f in others if f.provides(top)}
     return found
 
 
 def versions(series: Series) -> dict[str, str]:
     """Every installed distribution that the series knows, with or without code."""
-    return {name: found.version for name, (found, _) in _distributions(series).items()}
+    return {name: found.version for name, found in _distributions(series).items()}
 
 
-def _inspect(
-    series: Series, name: str, distribution: metadata.Distribution, family: str
-) -> Install | None:
-    release = plan.make(series, name, Version(distribution.version), family)
-    root = _root(distribution)
-    listing = (distribution.read_text("RECORD") or "").encode()
+def _inspect(series: Series, name: str, found: _Found) -> Install | None:
+    distribution, family, version, root, listing = found
+    release = plan.make(series, name, Version(version), family)
     if listing and not any(path.encode() in listing for path in release.targets):
         return None
     note = distribution.read_text(record.NOTE)
     paths = {*release.targets, *release.modules, *undo.changed_paths(note)}
     files = {path: (root / path).read_bytes() for path in paths if (root / path).is_file()}
     installer = (distribution.read_text("INSTALLER") or "").strip()
-    return Install(release, distribution.version, root, files, listing, note, installer)
+    return Install(release, version, root, files, listing, note, installer)
 
 
 def inspect(series: Series, name: str) -> Install | None:
     """None if the distribution only pulls in another one that has the code."""
-    found = _distributions(series).get(name) or (metadata.distribution(name), name)
-    return _inspect(series, name, *found)
+    found = _distributions(series).get(name) or next(_read([metadata.distribution(name)], name))
+    return _inspect(series, name, found)
 
 
 def survey(series: Series) -> tuple[list[Install], list[Error]]:
@@ -118,7 +125,7 @@ def survey(series: Series) -> tuple[list[Install], list[Error]]:
     refusals = []
     for name, found in _distributions(series).items():
         try:
-            installs += filter(None, [_inspect(series, name, *found)])
+            installs += filter(None, [_inspect(series, name, found)])
         except Error as error:
             refusals.append(error)
     live = [i for i in installs if i.root.resolve() == _imported_from(i.plan.top)]

@@ -15,9 +15,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import util
 from pathlib import Path
-from typing import Any
 
-from tfpatch import Error, overlay_hook, warn
+from tfpatch import Error, memo, overlay_hook, warn
 from tfpatch.installed import Install
 from tfpatch.overlay_hook import TABLE
 from tfpatch.plan import Files
@@ -78,8 +77,7 @@ def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path
     digest = hashlib.sha256()
     for name, data in sorted(contents.items()):
         digest.update(f"{name} {len(data)} ".encode() + data)
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    cache = Path(os.environ.get("TFPATCH_CACHE") or Path(caches, "tfpatch")).absolute()
+    cache = memo.cache_folder()
     if os.pathsep in str(cache):
         raise Error(f"PYTHONPATH cannot hold {cache}; set TFPATCH_CACHE to another folder")
     folder = cache / digest.hexdigest()[:20]
@@ -93,18 +91,11 @@ def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path
     return folder
 
 
-def _python_path(folder: Path) -> str:
-    """PYTHONPATH with this overlay first, and no other."""
-    before = os.environ.get("PYTHONPATH")
-    entries = before.split(os.pathsep) if before else []
-    return os.pathsep.join([str(folder), *(e for e in entries if not Path(e, TABLE).exists())])
-
-
 def variables(folder: Path) -> dict[str, str]:
     """The environment of a command that is to run on the overlay in `folder`."""
     # `python` and `pytest` have to be this environment's, activated or not.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    return dict(os.environ, PYTHONPATH=_python_path(folder), PATH=path)
+    return dict(os.environ, PYTHONPATH=overlay_hook.python_path(str(folder)), PATH=path)
 
 
 @contextmanager
@@ -113,22 +104,9 @@ def environment(wanted: Wanted) -> Iterator[dict[str, str]]:
     yield variables(make(wanted))
 
 
-def _finders() -> list[Any]:
-    # By name: as `sitecustomize`, the hook is another module.
-    return [finder for finder in sys.meta_path if type(finder).__name__ == "OverlayFinder"]
-
-
-def enter(wanted: Wanted) -> None:
-    """Puts this process, and those that it starts, on the wanted files."""
-    folder = make(wanted)
-    others = [finder for finder in sys.meta_path if finder not in _finders()]
-    sys.meta_path[:] = [overlay_hook.OverlayFinder(str(folder)), *others]
-    os.environ["PYTHONPATH"] = _python_path(folder)
-
-
-def _serving(install: Install) -> Any:
+def _serving(install: Install) -> overlay_hook.OverlayFinder | None:
     """The finder that serves `install` in this process, if there is one."""
-    for finder in _finders():
+    for finder in overlay_hook.finders():
         root = getattr(finder, "roots", {}).get(install.plan.top)
         if root and os.path.realpath(root) == os.path.realpath(install.root):
             return finder
@@ -143,7 +121,9 @@ def choice(installs: Sequence[Install]) -> str:
 def visible(install: Install) -> Files:
     """`install.files` as this process would import them."""
     files, finder = dict(install.files), _serving(install)
-    for entry in finder.modules.values() if finder else ():
+    if finder is None:
+        return files
+    for entry in finder.modules.values():
         if entry["hidden"]:
             files.pop(entry["path"], None)
         elif entry["path"].startswith(f"{install.plan.top}/"):

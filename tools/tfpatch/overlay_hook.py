@@ -73,9 +73,30 @@ class OverlayFinder:
         return find(name, list(first)) or find(name, list(second))
 
 
+def finders() -> list[OverlayFinder]:
+    """Those of this process. By name: as `sitecustomize`, this file is another module."""
+    return [f for f in sys.meta_path if type(f).__name__ == "OverlayFinder"]  # type: ignore[misc]
+
+
+def python_path(folder: str) -> str:
+    """PYTHONPATH with the overlay in `folder` first, and no other."""
+    before = os.environ.get("PYTHONPATH")
+    return os.pathsep.join([folder, *_no_overlays(before.split(os.pathsep) if before else [])])
+
+
+def enter(folder: str) -> None:
+    """Puts this process, and those that it starts, on the overlay in `folder`."""
+    replaced: list[object] = [*finders()]
+    sys.meta_path[:] = [OverlayFinder(folder), *(f for f in sys.meta_path if f not in replaced)]
+    os.environ["PYTHONPATH"] = python_path(folder)
+
+
+def _no_overlays(entries: list[str]) -> list[str]:
+    return [entry for entry in entries if not os.path.exists(os.path.join(entry, TABLE))]
+
+
 def _run_hidden_sitecustomize() -> None:
-    others = [entry for entry in sys.path if not os.path.exists(os.path.join(entry, TABLE))]
-    spec = machinery.PathFinder.find_spec("sitecustomize", others)
+    spec = machinery.PathFinder.find_spec("sitecustomize", _no_overlays(sys.path))
     if spec and spec.loader:
         spec.loader.exec_module(util.module_from_spec(spec))
 

@@ -136,7 +136,7 @@ class Plan:
 def moved(package: Package, version: Version, path: str) -> str:
     """Where a release keeps what the patches call `path`."""
     for move in package.moves:
-        if Version(version.base_version) in move.releases and path.startswith(move.path):
+        if path.startswith(move.path) and Version(version.base_version) in move.releases:
             return move.to + path.removeprefix(move.path)
     return path
 
@@ -178,7 +178,7 @@ def make(series: Series, distribution: str, version: Version, family: str = "") 
         )
     package = reached[-1]
     steps, skipped = [], {}
-    support: Files = {}
+    support: set[str] = set()
     for patch in series.patches:
         if patch.package != package.name:
             continue
@@ -191,5 +191,6 @@ def make(series: Series, distribution: str, version: Version, family: str = "") 
             paths = {path: moved(package, version, path) for path in named(patch)}
             steps.append(step(series, patch, variant, paths))
         if skipped.get(patch.name) != NOT_APPLICABLE:
-            support |= {moved(package, version, path): series.read(path) for path in patch.support}
-    return Plan(distribution, version, package, steps, skipped, support)
+            support.update(patch.support)
+    scaffolding = {moved(package, version, path): series.read(path) for path in support}
+    return Plan(distribution, version, package, steps, skipped, scaffolding)

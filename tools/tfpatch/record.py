@@ -91,13 +91,14 @@ def _rows(record: bytes) -> Iterator[list[str]]:
 
 def disagreeing(record: bytes, files: Mapping[str, bytes]) -> list[str]:
     """Those of `files` that `record` does not list as they are."""
-    agreeing = set()
-    for name, recorded, _ in _rows(record):
-        if name in files:
-            algorithm = recorded.partition("=")[0]
-            known = algorithm in ("sha256", "sha384", "sha512")
-            if known and recorded == _hash(files[name], algorithm):
-                agreeing.add(name)
+    agreeing, names = set(), {name.encode() for name in files}
+    # Parsing all of TensorFlow's rows would be a fifth of `tfpatch status`.
+    lines = [row for row in record.splitlines() if row.rsplit(b",", 2)[0].strip(b'"') in names]
+    for name, recorded, _ in _rows(b"\n".join(lines)):
+        algorithm = recorded.partition("=")[0]
+        known = algorithm in ("sha256", "sha384", "sha512")
+        if known and recorded == _hash(files.get(name, b""), algorithm):
+            agreeing.add(name)
     return sorted(files.keys() - agreeing)
 
 

@@ -1,5 +1,6 @@
 """Reads series.toml and the patch files that it names."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -110,6 +111,13 @@ class Series:
         return tops
 
     @property
+    def files(self) -> set[str]:
+        """The files that decide what patched code is."""
+        diffs = (v.file for patch in self.patches for v in patch.variants + patch.hunk_variants)
+        modules = (module for patch in self.patches for module in patch.modules + patch.support)
+        return {"series.toml", *diffs, *modules}
+
+    @property
     def tests(self) -> list[str]:
         """Every in-tree test file: the one list that pytest and Bazel follow."""
         return sorted({*self.other_tests, *(t for p in self.patches for t in p.tests)})
@@ -157,7 +165,7 @@ def _inside(path: str) -> str:
 
 def _files(root: Path, paths: list[str]) -> list[str]:
     for path in paths:
-        if not (root / _inside(path)).is_file():
+        if not os.path.isfile(os.path.join(root, _inside(path))):
             raise Error(f"the file {path} does not exist")
     return paths
 

@@ -68,6 +68,30 @@ def test_real_series_says_why_wherever_a_patch_stops():
             assert all(limits[n] for n, why in todo.skipped.items() if why == plan.NOT_APPLICABLE)
 
 
+def _release(requirement):
+    name, _, version = requirement.partition("==")
+    return plan.make(REAL, name, Version(version.removesuffix(".*")))
+
+
+def test_real_releases_span_the_range_of_tensorflow():
+    package = REAL.packages[0]
+    minors = range(package.oldest.minor, package.newest.minor + 1)
+    listed = {_release(row.wheels[0]).version for row in REAL.releases}
+    assert listed == {Version(f"2.{minor}") for minor in minors}
+
+
+def test_ci_takes_every_variant_that_the_variants_session_does_not():
+    plans = [_release(wheel) for row in REAL.releases if row.ci for wheel in row.wheels]
+    untried = [
+        variant.file
+        for patch in REAL.patches
+        for variant in patch.hunk_variants
+        if patch.package != "keras"
+        and not any(p.version in variant.releases and patch.name in p.digests for p in plans)
+    ]
+    assert untried == []
+
+
 def test_a_variant_replaces_adds_and_drops_hunks(root):
     def hunk(old, new, label=""):
         return f"--- a/paint/pot.py\n+++ b/paint/pot.py\n@@ -1 +1 @@ {label}\n-{old}\n+{new}\n"
