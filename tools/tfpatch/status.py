@@ -67,9 +67,7 @@ def _describe(series: Series, install: Install) -> tuple[dict[str, Any], list[st
         notes.append(f"{install} is shown as `tfpatch run` or tfpatch.activate() serves it.")
     elif missing or install.note is not None:
         notes += filter(None, [_origin(series, install)])
-    # An official release within the series' range is known to fit.
-    known = release.distribution == release.package.distributions[0] and not install.foreign_build
-    if missing and install.note is None and (edited or release.untested or not known):
+    if missing and install.note is None:
         try:
             install.stock()
         except Error as error:
