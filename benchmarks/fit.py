@@ -79,7 +79,7 @@ def serve(library: str) -> None:
         workloads = {case: workload(keras, case) for case in CASES}
     ends: list[tuple[float, float]] = []
     clock = keras.callbacks.LambdaCallback(
-        on_batch_end=lambda *_: ends.append((time.perf_counter(), time.process_time()))
+        on_batch_end=lambda batch, logs: ends.append((time.perf_counter(), time.process_time()))
     )
     for line in sys.stdin:
         model, x, y, size = workloads[line.strip()]
