@@ -15,6 +15,7 @@ from keras.src import layers
 from keras.src import losses
 from keras.src import models
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 from keras.src.utils import rng_utils
 
@@ -160,6 +161,12 @@ class WorkersTest(parameterized.TestCase):
 
     @parameterized.parameters(*FAST)
     def test_like_one_device(self, name):
+        if name == "fewer_batches":
+            data = util.mirrored(2).distribute_datasets_from_function(
+                lambda _: tf.data.Dataset.range(2).batch(1)
+            )
+            if not data_adapters.is_tf_dataset(data):
+                self.skipTest("This Keras takes no datasets from a function.")
         expected = FAST[name](util.one_device())
         for result in self.workers.results(name):
             util.assert_same(result, expected)
