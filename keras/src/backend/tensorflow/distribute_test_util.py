@@ -70,6 +70,11 @@ def one_device() -> Any:
     return _NoStrategy()
 
 
+class _MirroredStrategy(tf.distribute.MirroredStrategy):
+    # Keeps its collectives apart from those of other strategies in the process.
+    _collective_key_base = 1000
+
+
 @functools.lru_cache(maxsize=None)
 def mirrored(replicas: int) -> Any:
     """A `MirroredStrategy` over that many logical CPUs."""
@@ -77,7 +82,7 @@ def mirrored(replicas: int) -> Any:
     # A process can hold collective groups of one size only.
     ops = None if replicas == 2 else tf.distribute.ReductionToOneDevice()
     devices = [f"CPU:{i}" for i in range(replicas)]
-    return tf.distribute.MirroredStrategy(devices, cross_device_ops=ops)
+    return _MirroredStrategy(devices, cross_device_ops=ops)
 
 
 def arrays(rows: int, seed: int = 0) -> tuple[Any, Any]:
