@@ -49,7 +49,7 @@ def reduce_logs(
     ]
 
     def results(values: Any) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         mapping = list(zip(variables, values))
         with StatelessScope(mapping, initialize_variables=False):
             for metric in metrics:
