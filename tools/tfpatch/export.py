@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfpatch import Error, build_files, diff, merge, plan, prose
+from tfpatch import Error, build_files, diff, merge, plan, prose, warn
 from tfpatch.checkout import HISTORY, Tree, recognise
 from tfpatch.git import Commit, Git
 from tfpatch.plan import Plan, Step
@@ -195,6 +195,8 @@ def run(
             tests += _add_patch(series, release, step, tree, ours)
             steps.append(step)
             commits.append((prose.message(step.variant.header), tree.take_changes()))
+            if step.variant != patch.variant_for(release.version):
+                warn(f"{name} fits only in another form than {release} takes; run its tests")
             frozen = f" Upstream will not take it: {patch.frozen}." if patch.frozen else ""
             report.append(f"Added {name}.{frozen}")
     if everything:

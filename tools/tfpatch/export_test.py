@@ -229,7 +229,7 @@ def test_squashed_and_reverted_commits(tfpatch, fork):
 
 def test_a_checkout_between_releases_takes_the_variant_that_fits(tfpatch, fork):
     commit(fork, {OPS + "init_ops.py": UPSTREAM[OPS + "init_ops.py"].replace("A = 1", "A = 0")})
-    tfpatch("export", fork, "first")
+    assert "first fits only in another form" in tfpatch("export", fork, "first")
     assert (fork / OPS / "init_ops.py").read_text().startswith("A = 2\n")
 
 
