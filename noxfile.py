@@ -33,6 +33,11 @@ def inherit_packages(session: nox.Session) -> None:
     )
 
 
+def session_id(row: Release) -> str:
+    """nox compares these as numbers, to which 2.1 is 2.10."""
+    return f"{row.name}.x" if row.name in ("2.1", "2.2") else row.name
+
+
 @nox.session(python=False)
 def lint(session: nox.Session) -> None:
     """Runs ruff on all new code, and mypy on the source."""
@@ -96,7 +101,7 @@ def upgrade(session: nox.Session) -> None:
 @nox.session(venv_backend=CONDA, venv_params=CONDA_FORGE)
 @nox.parametrize(
     "python, row",
-    [nox.param(r.python[0], r, id=r.name, tags=["ci"] * r.ci) for r in RELEASES],
+    [nox.param(r.python[0], r, id=session_id(r), tags=["ci"] * r.ci) for r in RELEASES],
 )
 def release(session: nox.Session, row: Release) -> None:
     """Builds a release's wheels, installs them with pip, and tests them. Takes --fast."""
