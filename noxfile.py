@@ -109,7 +109,8 @@ def release(session: nox.Session, row: Release) -> None:
     options = ("--python-version", row.python[0], "--out", dist)
     session.run(*TFPATCH, "wheel", *row.wheels, *options, external=True, silent=True)
     wheels = map(str, sorted(dist.glob("*.whl")))
-    session.install("--quiet", "--no-compile", *wheels, *row.pins, "pytest", "scipy")
+    tests = ["pytest", "scipy", "msgspec; python_version >= '3.10'"]  # One test runs the tool.
+    session.install("--quiet", "--no-compile", *wheels, *row.pins, *tests)
     session.run("python", "-m", "pip", "check")
     shutil.rmtree(dist)
     RESULTS.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,7 @@ def main() -> int:
     files = [file for file in files if file.startswith(args.only)]
     quick = [file for file in files if file not in loaded.slow_tests]
 
-    env = dict(os.environ, TFPATCH_FILES_CHOSEN="1")
+    env = dict(os.environ, TFPATCH_FILES_CHOSEN="1", PYTHONPATH=str(loaded.root / "tools"))
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # Each worker imports TensorFlow anew.
     pytest = [args.python, "-m", "pytest"]
     selection = ["-m", "not slow", *quick] if args.fast else files

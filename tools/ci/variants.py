@@ -25,7 +25,8 @@ def cover(loaded: series.Series) -> dict[Version, set[str]]:
         for variant in patch.hunk_variants
     ]
     chosen: dict[Version, set[str]] = {}
-    for patch, takes in sorted(takers, key=lambda pair: pair[1][-1]):
+    # A variant for checkouts between two releases has no wheel to run on.
+    for patch, takes in sorted((t for t in takers if t[1]), key=lambda pair: pair[1][-1]):
         release = next((release for release in chosen if release in takes), takes[-1])
         chosen.setdefault(release, set()).update(set(patch.tests) - set(loaded.slow_tests))
     return chosen
