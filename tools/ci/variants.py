@@ -14,12 +14,18 @@ from packaging.version import Version
 from tfpatch import series
 
 
+def is_taken(variant: series.Variant, patch: series.Patch, release: Version) -> bool:
+    """Whether the release takes all of the variant, with no other replacing a hunk of it."""
+    taken = patch.variant_for(release)
+    return bool(taken and release in variant.releases and set(variant.hunks) <= set(taken.hunks))
+
+
 def cover(loaded: series.Series) -> dict[Version, set[str]]:
     """Few Keras releases that between them take every variant, each with the tests to run."""
     (package,) = [package for package in loaded.packages if package.name == "keras"]
     releases = [Version(f"3.{n}") for n in range(package.oldest.minor, package.newest.minor + 1)]
     takers = [
-        (patch, [r for r in releases if r in variant.releases and patch.variant_for(r)])
+        (patch, [r for r in releases if is_taken(variant, patch, r)])
         for patch in loaded.patches
         if patch.package == "keras"
         for variant in patch.hunk_variants
