@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from keras.src import backend
 from keras.src import ops
 from keras.src.backend.common import dimensions
 from keras.src.backend.common import standardize_dtype
@@ -27,6 +28,12 @@ def is_symbolic(shape: Any) -> bool:
 
 def _is_unknown(x: Any) -> bool:
     return dimensions.is_tensor(x) and dimensions.static_value(x) is None
+
+
+def _scalar(dim: Any) -> Any:
+    if dimensions.is_tensor(dim) and dim.shape == (1,):
+        dim = ops.reshape(dim, ())
+    return dimensions.resolve(dim)
 
 
 def canonical(shape: Any, dtype: str = "int64", check: bool = True) -> Any:
@@ -47,7 +54,7 @@ def canonical(shape: Any, dtype: str = "int64", check: bool = True) -> Any:
     if not is_sequence or not any(map(dimensions.is_tensor, shape)):
         return shape
     dims = []
-    for axis, dim in enumerate(map(dimensions.resolve, shape)):
+    for axis, dim in enumerate(map(_scalar, shape)):
         value = dimensions.static_value(dim)
         if value is not None:
             dims.append(value)
@@ -64,6 +71,19 @@ def canonical(shape: Any, dtype: str = "int64", check: bool = True) -> Any:
     return _SymbolicShape(dims) if any(map(_is_unknown, dims)) else tuple(dims)
 
 
+def packed(shape: Any) -> Any:
+    """Lets an op take a `shape` that holds a variable, or mixes dtypes."""
+    if not isinstance(shape, (list, tuple)):
+        return shape
+    tensors = list(filter(dimensions.is_tensor, shape))
+    if not tensors:
+        return shape
+    is_mixed = len({standardize_dtype(dim.dtype) for dim in tensors}) > 1
+    if is_mixed or any(isinstance(dim, backend.Variable) for dim in tensors):
+        shape = canonical(shape)
+    return ops.convert_to_tensor(shape) if is_symbolic(shape) else shape
+
+
 def cast(x: Any, dtype: Any) -> Any:
     """Casts a tensor. A number stays as it is, for an op to convert."""
     return ops.cast(x, standardize_dtype(dtype)) if _is_unknown(x) else x
@@ -72,6 +92,11 @@ def cast(x: Any, dtype: Any) -> Any:
 def as_float(dim: Any) -> Any:
     """Returns `float(dim)`. A tensor gets a Python float's precision."""
     return ops.cast(dim, "float64") if _is_unknown(dim) else float(dim)
+
+
+def coefficient(x: Any, shape: Any) -> Any:
+    """Returns `x`, as a float if it is to meet the fans of a symbolic shape."""
+    return as_float(x) if is_symbolic(shape) else x
 
 
 def sqrt(x: Any) -> Any:

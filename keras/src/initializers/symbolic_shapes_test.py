@@ -116,7 +116,7 @@ class SymbolicShapeTest(ComparisonTestCase):
 
     @parameterized.parameters("int32", "int64")
     def test_variables_in_a_shape(self, dtype):
-        cases = [*shaped_cases(), orthogonal()]
+        cases = [*shaped_cases(), orthogonal(), *plain_cases()]
         sizes = [
             tf.Variable(3, dtype=dtype),
             backend.Variable(np.array(3), dtype=dtype, trainable=False),
@@ -126,11 +126,28 @@ class SymbolicShapeTest(ComparisonTestCase):
                 self.assertAllClose(case((rows, 5)), case((3, 5)))
         forms = [lambda dims, shape, n=n: (n, 5) for n in sizes]
         self.assert_like_static("function", (3, 5), cases, forms)
-        self.assert_like_static("function", (3, 5), plain_cases(), forms[:1])
+
+    def test_mixed_dtypes_reach_the_ops(self):
+        self.assert_like_static("function", (3, 5), plain_cases(), [mixed])
+
+    def test_tensor_as_scale(self):
+        case = scaling("fan_in", "uniform")
+        expected = case((3, 5))
+        case.scale = ops.convert_to_tensor(case.scale)
+        self.assertAllClose(run("function", case, (3, 5)), expected)
 
     def test_identity_takes_what_eye_takes(self):
         shape = (ops.convert_to_tensor(3), None)
         self.assertAllClose(initializers.Identity()(shape), np.eye(3))
+
+    def test_identity_takes_any_single_integer(self):
+        def draw(dims):
+            shapes = (dims[:1], 2), (dims[0], np.int8(2))
+            return [initializers.Identity()(shape) for shape in shapes]
+
+        expected = np.array([np.eye(3, 2)] * 2)
+        self.assertAllClose(np.array(draw(tf.constant([3]))), expected)
+        self.assertAllClose(np.array(run("function", draw, (3,))), expected)
 
     def test_variable_is_read_in_each_call(self):
         shape = tf.Variable([3, 5])
@@ -185,11 +202,6 @@ class SweepTest(ComparisonTestCase):
 
     @parameterized.parameters(*MODES)
     def test_every_form_reaches_the_ops(self, mode):
-        try:
-            with tf.Graph().as_default():
-                tf.random.normal(mixed(tf.constant([1, 1]), (1, 1)))
-        except TypeError:
-            self.skipTest("The ops refuse int32 beside int64 in a shape.")
         self.assert_like_static(mode, (3, 5), plain_cases(), FORMS)
 
     @parameterized.parameters(

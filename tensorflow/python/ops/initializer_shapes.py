@@ -56,7 +56,8 @@ def _is_unknown(x: Any) -> bool:
 def _resolve(dim: Any) -> Any:
   """Returns a dimension as a number if its value is known, else as a tensor."""
   if not _is_tensor(dim):
-    return tensor_shape.dimension_value(dim)
+    dim = tensor_shape.dimension_value(dim)
+    return None if dim is None else int(dim)
   if _is_unknown(dim):
     dim = ops.convert_to_tensor(dim)  # Reads a variable.
   return dim if _is_unknown(dim) else int(tensor_util.constant_value(dim))
@@ -126,6 +127,11 @@ def as_int(dim: Any) -> Any:
 def as_float(dim: Any) -> Any:
   """Returns `float(dim)`. A tensor gets a Python float's precision."""
   return math_ops.cast(dim, dtypes.float64) if _is_unknown(dim) else float(dim)
+
+
+def coefficient(x: Any, shape: Any) -> Any:
+  """Returns `x`, as a float if it is to meet the fans of a symbolic shape."""
+  return as_float(x) if is_symbolic(shape) else x
 
 
 def sqrt(x: Any) -> Any:

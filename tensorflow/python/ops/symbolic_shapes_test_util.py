@@ -159,6 +159,28 @@ class SymbolicShapeTests(ComparisonTests):
 
     self.assertAllEqual(self.run_in("function", draw, (3,)), [np.eye(3)] * 2)
 
+  def test_numpy_dimension_beside_a_tensor(self) -> None:
+    def draw(dims: Any) -> Any:
+      columns = np.array(2), np.int8(2)
+      return [self.module.Identity()((dims[0], n)) for n in columns]
+
+    expected = [np.eye(3, 2)] * 2
+    self.assertAllEqual(draw(constant_op.constant([3])), expected)
+    self.assertAllEqual(self.run_in("function", draw, (3,)), expected)
+
+  def test_tensor_as_scale(self) -> None:
+    arguments = {"VarianceScaling": "scale", "UniformUnitScaling": "factor"}
+    for name, argument in arguments.items():
+      if hasattr(self.module, name):
+        number, tensor = (
+          self.case(name, seed=7, **{argument: value})()
+          for value in (2.0, constant_op.constant(2.0))
+        )
+        self.assertAllEqual(
+          self.run_in("function", tensor, (3, 5)),
+          self.run_in("function", number, (3, 5)),
+        )
+
   def test_one_trace_serves_several_shapes(self) -> None:
     glorot = self.module.GlorotUniform(seed=1)
     draw = self.trace(lambda dims: glorot((dims[0], 128)), 1, xla=True)

@@ -36,7 +36,8 @@ def _is_unknown(x: Any) -> bool:
 def _resolve(dim: Any) -> Any:
     """Returns a dimension as a number if it is known, else as a tensor."""
     if not _is_tensor(dim):
-        return tf.compat.dimension_value(dim)
+        dim = tf.compat.dimension_value(dim)
+        return None if dim is None else int(dim)
     if _is_unknown(dim):
         dim = tf.convert_to_tensor(dim)  # Reads a variable.
     return dim if _is_unknown(dim) else int(tf.get_static_value(dim))
@@ -98,6 +99,12 @@ def cast(x: Any, dtype: tf.DType) -> Any:
 def as_float(dim: Any) -> Any:
     """Returns `float(dim)`. A tensor gets a Python float's precision."""
     return tf.cast(dim, tf.float64) if _is_unknown(dim) else float(dim)
+
+
+@tf.autograph.experimental.do_not_convert
+def coefficient(x: Any, shape: Any) -> Any:
+    """Returns `x`, as a float if it is to meet the fans of a symbolic shape."""
+    return as_float(x) if is_symbolic(shape) else x
 
 
 def sqrt(x: Any) -> Any:
