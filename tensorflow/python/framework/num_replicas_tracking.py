@@ -25,6 +25,7 @@ as a captured tensor would break `cond`, freezing and TFLite conversion.
 
 The marker of a library loss also names the loss's divisor, which both the loss
 and its gradient consume. If the function makes no use of that, it is silent.
+In a caller, the results that depend on the divisor take its place.
 """
 
 from __future__ import annotations
@@ -46,6 +47,7 @@ ReplicaCountWarning = replica_count.ReplicaCountWarning
 
 # SavedModels hold these names. Only a library loss has the second: the name of
 # the op that makes its divisor, or "" if that is not known in this function.
+# "call:0,2" stands for the outputs of the op `call` other than 0 and 2.
 _MARKER_ATTR = "_traced_num_replicas_in_sync"
 _DIVISOR_ATTR = "_traced_loss_divisor"
 
@@ -84,22 +86,26 @@ def _marks(graph: Any) -> dict[tuple[int, str | None], _Read]:
   return graph._num_replicas_marks
 
 
-def _has_effect(graph: Any, name: str) -> bool:
-  """Whether the op `name` feeds an output of `graph` or a stateful op."""
+def _reach(graph: Any, divisor: str | None) -> set[int] | None:
+  """Returns the outputs that `divisor` feeds; None if it may do more."""
+  if not divisor:
+    return None
+  name, _, spared = divisor.partition(":")
   try:
-    pending = [graph.get_operation_by_name(name)]
+    source = graph.get_operation_by_name(name)
   except KeyError:
-    return True
-  results = {tensor.op for tensor in graph.outputs}
-  seen = set(pending)
+    return None
+  pending = [
+      t for t in source.outputs if str(t.value_index) not in spared.split(",")
+  ]
+  seen = {tensor.name for tensor in pending}
   while pending:
-    op = pending.pop()
-    if op in results or op._is_stateful:
-      return True
-    consumers = {c for tensor in op.outputs for c in tensor.consumers()}
-    pending += consumers - seen
-    seen |= consumers
-  return False
+    for op in pending.pop().consumers():
+      if op._is_stateful:
+        return None
+      pending += [t for t in op.outputs if t.name not in seen]
+      seen.update(t.name for t in op.outputs)
+  return {i for i, tensor in enumerate(graph.outputs) if tensor.name in seen}
 
 
 def _effective_reads(graph: Any) -> list[_Read]:
@@ -107,9 +113,24 @@ def _effective_reads(graph: Any) -> list[_Read]:
   reads: dict[int, _Read] = {}
   for (count, divisor), read in _marks(graph).items():
     settled = count in reads and reads[count].scales_loss
-    if not settled and (not divisor or _has_effect(graph, divisor)):
+    if not settled and _reach(graph, divisor) != set():
       reads[count] = read
   return list(reads.values())
+
+
+def _call_as_divisor(graph: Any, outputs: Any) -> str:
+  """Names the `outputs` of a call of `graph` that depend on its reads."""
+  spared = set(range(len(graph.outputs)))
+  for _, divisor in _marks(graph):
+    reached = _reach(graph, divisor)
+    if reached is None:
+      return ""
+    spared -= reached
+  call = outputs[0].op
+  if "PartitionedCall" not in call.type:
+    return ""
+  # Those that do not are listed, since a gradient adds outputs to the call.
+  return f"{call.name}:{','.join(map(str, sorted(spared)))}"
 
 
 def _mark(graph: Any, read: _Read, divisor: str) -> None:
@@ -142,7 +163,7 @@ def _mark_open_traces(read: _Read, divisor: str = "") -> None:
   ):
     _mark(graph, read, divisor)
     if divisor and not graph.is_control_flow_graph:
-      return  # `check_call` marks the callers, if the loss has an effect.
+      return  # `mark_caller` marks the callers, if the loss has an effect.
     graph, divisor = graph.outer_graph, ""
 
 
@@ -262,5 +283,11 @@ def check_call(graph: Any) -> None:
       warnings.warn(_message(read, current), ReplicaCountWarning, stacklevel=2)
       # Not reached if the warning is an error, which every call then raises.
       read.warned = True
-    if _tracing():
-      _mark_open_traces(read)
+
+
+def mark_caller(graph: Any, outputs: Any) -> None:
+  """Passes on the reads of `graph`, after `check_call` and the call itself."""
+  if graph._num_replicas_reads and _tracing():
+    divisor = _call_as_divisor(graph, outputs)
+    for read in graph._num_replicas_reads:
+      _mark_open_traces(read, divisor)

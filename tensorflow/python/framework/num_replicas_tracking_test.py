@@ -35,8 +35,10 @@ from tensorflow.python.framework import ops
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.module import module
 from tensorflow.python.ops import cond_v2
+from tensorflow.python.ops import gradients_impl
 from tensorflow.python.ops import map_fn
 from tensorflow.python.ops import math_ops
+from tensorflow.python.ops import random_ops
 from tensorflow.python.ops import variables
 from tensorflow.python.saved_model import load
 from tensorflow.python.saved_model import save
@@ -154,6 +156,35 @@ class WarningTest(util.TestCase):
     for fn in (_concrete(_unused_losses), self.exported(_unused_losses)):
       with self.assert_warnings():
         self.assertAllClose(util.total(util.mirrored(2), fn), [12.0, 12.0])
+
+  @parameterized.parameters("compute_average_loss", "scale_regularization_loss")
+  def test_loss_of_a_callee_counts_only_if_it_is_used(self, name):
+    @util.function
+    def inner(x):
+      two = random_ops.random_uniform([], 2.0, 2.0)  # Makes the call stateful.
+      return two * x, getattr(util.nn, name)(x)
+
+    middle = util.function(lambda x: inner(x)[::-1])
+    for make in (_concrete, self.exported):
+      with self.assert_warnings():
+        total = util.total(util.mirrored(2), make(lambda x: middle(x)[1]))
+      self.assertAllClose(total, [12.0, 12.0])
+
+  @parameterized.product(
+      name=["compute_average_loss", "scale_regularization_loss"],
+      use=[
+          lambda loss: loss,
+          _gradient,
+          lambda loss: lambda x: gradients_impl.gradients(loss(x), x)[0],
+      ],
+      export=[False, True],
+  )
+  def test_loss_of_a_callee_that_is_used_warns(self, name, use, export):
+    inner = util.function(lambda x: (2.0 * x, getattr(util.nn, name)(x)))
+    middle = util.function(lambda x: inner(x)[::-1])
+    fn = (self.exported if export else _concrete)(use(lambda x: middle(x)[0]))
+    with self.assert_warnings((1, 2)):
+      util.total(util.mirrored(2), fn)
 
   def test_loss_that_has_an_effect_warns(self):
     logged = variables.Variable(0.0)
