@@ -42,7 +42,7 @@ def _imports(node: ast.AST, tried: bool = False) -> dict[str, bool]:
         prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
         names = (prefix + alias.name for alias in node.names)
         return {name: tried for name in names if name.split(".")[0] not in sys.stdlib_module_names}
-    found = {}
+    found: dict[str, bool] = {}
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             found |= _imports(child, tried or isinstance(node, ast.Try))

@@ -76,10 +76,14 @@ class _Found(NamedTuple):
 def _read(distributions: Iterable[metadata.Distribution], family: str) -> Iterator[_Found]:
     for distribution in distributions:
         # An uninstall can leave a folder without metadata behind.
-        if version := distribution.metadata.get("Version"):
+        if "Version" in (fields := distribution.metadata):
             listing = (distribution.read_text("RECORD") or "").encode()
             yield _Found(
-                distribution, family, version, Path(str(distribution.locate_file(""))), listing
+                distribution,
+                family,
+                fields["Version"],
+                Path(str(distribution.locate_file(""))),
+                listing,
             )
 
 

@@ -22,7 +22,7 @@ _FORCE = ["--force-reinstall", "--no-deps"]
 def _swappable(series: Series) -> list[installed.Install]:
     installs = installed.find(series)
     foreign = [f"{i} is {i.foreign_build}" for i in installs if i.foreign_build]
-    advice = f"{'; '.join(foreign)}, and the index's wheel would replace it with another. Instead, "
+    advice = f"{'; '.join(foreign)}, which the index's wheel would replace. Instead, "
     if len(foreign) == len(installs):
         raise Error(advice + IN_PLACE)
     if foreign:

@@ -274,7 +274,12 @@ class SweepTests(ComparisonTests):
     types = (dtypes.bfloat16, dtypes.float16)
     for shape in [(2, 2049), (2048, 2)]:
       self.assert_like_static("function", shape, [make], [_mixed], types)
-    self.assert_like_static("xla", (2, 2049), [make], [_mixed], types[1:])
+    try:
+      self.assert_like_static("xla", (2, 2049), [make], [_mixed], types[1:])
+    except errors.InvalidArgumentError as error:
+      if "No registered 'StatelessRandomNormal" not in str(error):
+        raise
+      self.skipTest("This release's XLA draws no float16 at run time.")
 
   def test_zero_size(self) -> None:
     cases = [self.scaling(mode, "uniform") for mode in _FAN_MODES]
