@@ -7,6 +7,7 @@ masks, losses and the values of a stateless scope as arguments and results.
 
 import contextlib
 import inspect
+import warnings
 import weakref
 from types import MethodType
 from typing import Any
@@ -28,6 +29,19 @@ def _set_masks(structure: Any, masks: Dict[int, Any]) -> None:
     leaves = tf.nest.flatten(structure)
     for index, mask in masks.items():
         leaves[index]._keras_mask = mask
+
+
+def _can_be_returned(layer: Any, loss: Any) -> bool:
+    """False, with a warning, for a loss made in a branch or a loop body."""
+    if not (tf.is_symbolic_tensor(loss) and loss.graph.is_control_flow_graph):
+        return True
+    warnings.warn(
+        f"A `tf.function` loses what layer '{layer.name}' passes to `add_loss` "
+        "inside a branch or a loop body. Make the loss a result of the branch "
+        "or loop, and call `add_loss` after it.",
+        stacklevel=2,
+    )
+    return False
 
 
 class _ArgumentScope(StatelessScope):
@@ -62,8 +76,9 @@ class _Variant:
                 outputs = explicit.__wrapped__(*args, **kwargs)
                 losses: Dict[Tuple[int, int], Any] = {}
                 for layer, loss in state.take_losses():
-                    layers[id(layer)] = layer
-                    losses[len(losses), id(layer)] = loss
+                    if _can_be_returned(layer, loss):
+                        layers[id(layer)] = layer
+                        losses[len(losses), id(layer)] = loss
             updates = {
                 key: value
                 for key, value in getattr(scope, "state_mapping", {}).items()
@@ -139,10 +154,9 @@ class CompiledCall:
 
     def owns(self, state: trace_state.TraceState) -> bool:
         """Whether `state` is of the function being tried, not one below it."""
-        return any(
-            trace_state.of(trace.graph) is state
-            for trace in self._trying._function_cache.values()
-        )
+        # A copy, since another thread may be adding a trace.
+        traces = list(self._trying._function_cache.values())
+        return any(trace_state.of(trace.graph) is state for trace in traces)
 
     def input_masks(self) -> Dict[int, Any]:
         args, kwargs = self._arguments

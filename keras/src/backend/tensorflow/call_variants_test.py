@@ -16,6 +16,7 @@ from keras.src import layers
 from keras.src import models
 from keras.src import ops
 from keras.src import optimizers
+from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow.compiled_layer_test_util import X
 from keras.src.backend.tensorflow.compiled_layer_test_util import in_mode
@@ -263,6 +264,27 @@ class LossTest(util.TestCase):
         with self.assertWarnsRegex(UserWarning, "tf.function.*add_loss"):
             wrap_helper(Penalty())(X)
 
+    def test_helper_whose_output_depends_on_the_loss_warns(self):
+        class Scale(layers.Layer):
+            def call(self, x):
+                loss = tf.reduce_sum(x**2)
+                self.add_loss(loss)
+                return x / loss
+
+        with self.assertWarnsRegex(UserWarning, "tf.function.*add_loss"):
+            wrap_helper(Scale())(X)
+
+    def test_loss_in_a_loop_warns_and_keeps_the_output(self):
+        class Repeat(layers.Layer):
+            def call(self, x):
+                return ops.fori_loop(0, 2, lambda _, x: penalty(2 * x), x)
+
+        penalty = Penalty()
+        model = wrap(Repeat(), Penalty())
+        with self.assertWarnsRegex(UserWarning, "tf.function.*add_loss.*loop"):
+            self.assertAllClose(model(X), 4 * X)
+        self.assertAllClose(model.losses, [16 * np.sum(X**2)])
+
     def test_model_is_freed(self):
         model = wrap(Penalty())
         cls, reference = type(model), weakref.ref(model)
@@ -375,6 +397,66 @@ class OrdinaryProgramsTest(util.TestCase):
 
         with self.assert_no_warning():
             self.assertAllClose(Net()(IDS), [pool(relu(table(IDS)))] * 2)
+
+    def test_helper_that_returns_its_losses(self):
+        penalty = Penalty()
+        helper = tf.function(lambda x: (penalty(x), sum(penalty.losses)))
+
+        class Net(layers.Layer):
+            def call(self, x):
+                x, loss = helper(x)
+                self.add_loss(loss)
+                return x
+
+        layer = Net()
+        with self.assert_no_warning():
+            layer(X)
+        self.assertAllClose(layer.losses, [np.sum(X**2)])
+
+    def test_scope_that_maps_other_variables(self):
+        dense, other = self.built(layers.Dense(2)), self.built(layers.Dense(1))
+        helper = tf.function(lambda x: dense(x))
+        for value in (1.0, 2.0):
+            with StatelessScope([(other.bias, [value])]):
+                self.assertAllClose(helper(X), dense(X))
+        self.assertEqual(helper.experimental_get_tracing_count(), 1)
+
+    def test_scope_entered_inside_the_call(self):
+        dense = self.built(layers.Dense(2, use_bias=False))
+
+        class Net(layers.Layer):
+            @tf.function
+            def call(self, x):
+                with StatelessScope():
+                    return self.dense(x)
+
+        layer = Net()
+        layer.dense = dense
+        expected = layer(X)
+        output, _ = layer.stateless_call([tf.ones((3, 2))], [], tf.constant(X))
+        self.assertAllClose(output, expected)
+
+    def test_quantized_layer_ignores_the_mode(self):
+        dense = self.built(layers.Dense(2))
+        if not hasattr(dense, "quantize"):
+            self.skipTest("This Keras has no quantization.")
+        dense.quantize("int8")
+        model = wrap(dense)
+        self.assertAllClose(in_mode(model, X, True), in_mode(model, X, False))
+        self.assertEqual(model.runs, 1)
+
+    def test_capture_can_be_replaced(self):
+        dense, shift = self.built(layers.Dense(2)), tf.Variable(X).handle
+        read = tf.raw_ops.ReadVariableOp
+        concrete = tf.function(
+            lambda: dense(read(resource=shift, dtype=tf.float32))
+        ).get_concrete_function()
+        placeholder = concrete.inputs[0]
+        concrete.replace_capture_with_deferred_capture(
+            shift, lambda: shift, tf.TensorSpec([], tf.resource)
+        )
+        (replaced,) = concrete.graph.deferred_internal_captures
+        self.assertIs(replaced, placeholder)
 
     def test_whole_step_compiled(self):
         model = wrap(embedding(), layers.Dropout(0.5), compiled=False)

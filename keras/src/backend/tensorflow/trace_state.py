@@ -14,6 +14,7 @@ import warnings
 import weakref
 from typing import Any
 from typing import Dict
+from typing import Iterator
 from typing import List
 from typing import Optional
 from typing import Set
@@ -29,6 +30,8 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.tensorflow import tracing
 
 _DTYPE = "compute_dtype"
+# The ops with which losses are gathered and scaled.
+_SUMS = {"Identity", "AddN", "AddV2", "Pack", "Sum", "Mul", "RealDiv", "Cast"}
 
 
 class UnfitTrace(Exception):
@@ -76,6 +79,19 @@ def _leaves_a_mask_behind(structure: Any) -> bool:
     return any(id(m) not in leaves for m in masks_of(structure).values())
 
 
+def _returned_terms(graph: Any) -> Set[int]:
+    """The ids of the numbers that `graph` returns, alone or in a sum."""
+    terms: Set[int] = set()
+    pending = list(graph.outputs)
+    while pending:
+        tensor = pending.pop()
+        if id(tensor) not in terms and tensor.shape.rank in (0, 1):
+            terms.add(id(tensor))
+            if tensor.op.type in _SUMS:
+                pending.extend(tensor.op.inputs)
+    return terms
+
+
 def _same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
@@ -100,7 +116,12 @@ def _uses_argument(layer: Any, name: str) -> bool:
     if name not in layer._call_signature.parameters:
         return False
     code = getattr(layer.call, "__code__", None)
-    if code is None or getattr(layer, "quantization_mode", None):
+    mode = getattr(layer, "quantization_mode", None)
+    # Keras's own integer kernels have no use for it beyond that of `call`.
+    plain = mode in ("int4", "int8") and type(layer).__module__.startswith(
+        "keras.src.layers."
+    )
+    if code is None or (mode and not plain):
         return True
     declared = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return name not in declared or _mentions(code, name)
@@ -148,16 +169,19 @@ class TraceState:
         self._read: Dict[Tuple[str, int], Any] = {}
         # Tracing can change the context, which must not fail the first call.
         self._first_context = context and weakref.ref(context)
-        # The ids of the variables that it used outside any stateless scope.
+        # The ids of the variables that it used, not a scope's values for them.
         self._variables: Set[int] = set()
         self._assigns = False
         # The scopes that it took values from, with whether it updated them.
         self._scopes: Any = weakref.WeakKeyDictionary()
         # The one among them that was entered outside the function.
         self._outer_scope: Any = None
+        # For each scope, the variables that it read past that scope.
+        self._unmapped: Any = weakref.WeakKeyDictionary()
         self._reads_masks = False
         self._returns_masks = False
         self._drops_masks = False
+        self._drops_losses = False
         self.losses: List[Tuple[Any, Any]] = []
         # Whether masks and losses are explicit arguments and results.
         self.is_explicit = False
@@ -184,6 +208,8 @@ class TraceState:
         if scope is None:
             self._variables |= ids
             self._assigns |= assigns
+        elif ids and not assigns and scope.state_mapping.keys().isdisjoint(ids):
+            self._unmapped.setdefault(scope, set()).update(ids)
         else:
             self._scopes[scope] = self._scopes.get(scope, False) or assigns
 
@@ -193,17 +219,24 @@ class TraceState:
                 self.note_cast(default)
             elif key[0] not in self._written:
                 self._read[key] = default
-        if inner._variables or inner._outer_scope:
+        if inner._variables:
             self.note_variables(inner._variables, inner._assigns)
+        if inner._outer_scope:
+            self.note_variables(set(), assigns=False)
 
     def finish(self, graph: Any) -> None:
         scope = stateless_scope()
         if scope is not None and scope in self._scopes:
             self._outer_scope = weakref.ref(scope)
+        if scope is not None:
+            self._variables |= self._unmapped.get(scope, set())
         ops = [y.op for y in graph.outputs if y.op.type == "Identity"]
         returned = [op.inputs[0] for op in ops]
         self._returns_masks = bool(masks_of(returned))
         self._drops_masks = _leaves_a_mask_behind(returned)
+        if self.losses:
+            losses = {id(loss) for _, loss in self.losses}
+            self._drops_losses = not losses <= _returned_terms(graph)
 
     def take_losses(self) -> List[Tuple[Any, Any]]:
         """Withdraws the trace's losses, and returns them with their layers."""
@@ -278,7 +311,7 @@ class TraceState:
         elif self._updates_outer_scope():
             faults.append("cannot hand its updates to the `StatelessScope`")
         if call_context() is not None:
-            if self.losses:
+            if self._drops_losses:
                 faults.append("loses what its layers pass to `add_loss`")
             if self._drops_masks:
                 faults.append("drops the mask of its output")
@@ -286,8 +319,7 @@ class TraceState:
                 faults.append("drops the mask of its input")
         return faults
 
-    def __call__(self) -> Tuple[()]:
-        """Checks a call, as a call-time capture that yields no tensor."""
+    def check_call(self) -> None:
         call = global_state.get_global_attribute("compiled_call")
         if call is not None and call.owns(self):
             if not self._serves(call):
@@ -302,7 +334,6 @@ class TraceState:
         self._first_context = None
         if _graphs.stack and (outer := current()):
             outer._note_trace(self)
-        return ()
 
     def _warn(self, faults: List[str]) -> None:
         if faults and not tracing.in_scratch_graph():
@@ -351,11 +382,24 @@ def note_variable(variable: Any, assigns: bool = False) -> None:
             state.note_cast(variable._dtype)
 
 
+class _CheckedCaptures(List[Any]):
+    """A trace's captures, which TensorFlow goes through before each call."""
+
+    def __init__(self, captures: List[Any], state: TraceState) -> None:
+        super().__init__(captures)
+        self._state = state
+
+    def __iter__(self) -> Iterator[Any]:
+        self._state.check_call()
+        return list.__iter__(self)
+
+
 def _attach(function: Any) -> None:
     state = of(function.graph)
     if state is not None:
         state.finish(function.graph)
-        function._captured_inputs.append(state)
+        captures = function._captured_inputs
+        function._captured_inputs = _CheckedCaptures(captures, state)
         # A TensorFlow that knows this attribute traces again by itself.
         function._is_current = state.is_current
 

@@ -1,5 +1,8 @@
 """Tests Keras variables as the arguments of a `tf.function`."""
 
+import gc
+import weakref
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
@@ -72,6 +75,78 @@ class VariableArgumentTest(util.TestCase):
             self.assertAllClose(y, [value**2] * 2)
             self.assertAllClose(tape.gradient(y, v), [2 * value] * 2)
         self.assertEqual(function.experimental_get_tracing_count(), 1)
+
+    @parameterized.product(
+        place=["body", "branch", "inner", "cached"], relax=[False, True]
+    )
+    def test_argument_that_is_also_captured(self, place, relax):
+        a, b, c = variable(1), variable(5), variable(9)
+        read = tf.function(lambda: a + 0)
+        read()
+        distance = {
+            "body": lambda v: v - a,
+            "branch": lambda v: tf.cond(v[0] > 0, lambda: v - a, lambda: -v),
+            "inner": tf.function(lambda v: v - a),
+            "cached": lambda v: v - read(),
+        }[place]
+        function = tf.function(lambda v: distance(v), reduce_retracing=relax)
+        results = [function(v)[0] for v in (a, b, c, a)]
+        self.assertAllClose(results, [0, 4, 8, 0])
+        self.assertEqual(function.experimental_get_tracing_count(), 2)
+
+    def test_gradient_of_a_captured_use(self):
+        a = variable(3)
+
+        @tf.function
+        def gradient(v):
+            with tf.GradientTape() as tape:
+                y = a * a
+            return tape.gradient(y, v)
+
+        self.assertAllClose(gradient(a), [6, 6])
+        with self.assertRaisesRegex(ValueError, "has captured"):
+            gradient.get_concrete_function(a)(variable(1))
+
+    def test_augmented_assignment_rebinds(self):
+        @tf.function
+        def function(v):
+            v -= 1
+            return v
+
+        a = variable(3)
+        self.assertAllClose([function(a), a.numpy()], [[2, 2], [3, 3]])
+        self.assertFalse(hasattr(a.value, "__len__"))
+
+    def test_trace_outlives_its_variable(self):
+        function = tf.function(lambda v: v * v)
+        a, b = variable(1), variable(3)
+        function(a)
+        reference = weakref.ref(a.value)
+        del a
+        gc.collect()
+        self.assertIsNone(reference())
+        with tf.GradientTape() as tape:
+            y = function(b)
+        self.assertAllClose(tape.gradient(y, b), [6, 6])
+
+    def test_gradient_through_a_branch(self):
+        @tf.function
+        def function(v):
+            return tf.cond(v[0] > 0, lambda: v * v, lambda: -v)
+
+        for value in (1, 3):
+            v = variable(value)
+            with tf.GradientTape() as tape:
+                y = function(v)
+            self.assertAllClose(tape.gradient(y, v), [2 * value] * 2)
+        self.assertEmpty(function.get_concrete_function(v).variables)
+
+    def test_concrete_function_takes_a_tensor(self):
+        function = tf.function(lambda v: v + 1)
+        concrete = function.get_concrete_function(variable(0))
+        self.assertAllClose(concrete(tf.ones(2)), [2, 2])
+        with tf.GradientTape(), self.assertRaisesRegex(ValueError, "tape"):
+            concrete(tf.ones(2))
 
     def test_shapes_generalize(self):
         function = tf.function(lambda v: v + 1, reduce_retracing=True)

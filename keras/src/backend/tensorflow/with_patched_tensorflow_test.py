@@ -52,6 +52,19 @@ class WithPatchedTensorFlowTest(util.TestCase):
             (tf.function(apply) if traced else apply)()
         self.assertAllClose(ema.average(dense.kernel), np.full((3, 1), 2.0))
 
+    def test_moving_average_of_an_argument(self):
+        dense, _ = self.dense(mirrored=False)
+        ema = tf.train.ExponentialMovingAverage(0.5)
+        ema.apply([dense.kernel])
+        dense.kernel.assign(np.full((3, 1), 3.0))
+
+        @tf.function
+        def apply(variable):
+            ema.apply([variable])
+
+        apply(dense.kernel)
+        self.assertAllClose(ema.average(dense.kernel), np.full((3, 1), 2.0))
+
     def test_any_function_follows_the_mode(self):
         model = util.wrap_helper(layers.Dropout(0.5, seed=1))
         with self.assert_no_warning():
