@@ -7,6 +7,8 @@ For equal counts the factor is exactly 1.
 
 from __future__ import annotations
 
+import collections
+import threading
 import warnings
 from typing import Any
 from typing import Callable
@@ -22,10 +24,55 @@ from keras.src.backend.tensorflow import replica_turns
 from keras.src.losses import loss as loss_module
 
 _MEANS = ("sum_over_batch_size", "mean", "mean_with_sample_weight")
+_SELECTING_OPS = ("Where", "DynamicPartition", "Unique")
 
-# The models that are running a step, and whether its batch is split. Not
-# thread-local: each replica has a thread of its own.
-_steps: list[tuple[Any, bool]] = []
+
+class _Step:
+    """What the replicas of a process share during one step.
+
+    Attributes:
+        split: False if every replica has the whole batch.
+        rows: Each replica's rows of a split batch, if all are in this process.
+    """
+
+    def __init__(self, model: Any, data: Any) -> None:
+        self.model = model
+        self.strategy = strategy = model.distribute_strategy
+        self.split = replica_sums.is_split(data)
+        self.rows: list[Any] = []
+        self._meetings: dict[int, bool] = {}
+        self._calls: Any = collections.Counter()
+        if self.split and not (
+            replica_sums.on_workers(strategy)
+            or isinstance(strategy, tf.distribute.TPUStrategy)
+        ):
+            parts = strategy.experimental_local_results(data)
+            for device, part in zip(strategy.extended.worker_devices, parts):
+                with tf.device(device):
+                    self.rows.append(_rows(part))
+
+    def own_rows(self) -> Any:
+        return self.rows[replica_turns.index()]
+
+    def row_factor(self) -> Any:
+        return _factor(self.own_rows(), sum(self.rows), len(self.rows))
+
+    def agree(self, meet: bool) -> bool:
+        """Whether to meet, as the first replica to get this far has chosen."""
+        thread = threading.current_thread()
+        self._calls[thread] += 1
+        return self._meetings.setdefault(self._calls[thread], meet)
+
+
+# Not thread-local: each replica has a thread of its own.
+_steps: list[_Step] = []
+
+
+def _current_step() -> _Step | None:
+    if not (_steps and replica_turns.can_meet()):
+        return None
+    strategy = tf.distribute.get_strategy()
+    return next((s for s in _steps[::-1] if s.strategy is strategy), None)
 
 
 def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
@@ -44,7 +91,7 @@ def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
         # Logs are averaged next.
         return tf.add_n(parts) * (strategy.num_replicas_in_sync // len(parts))
 
-    entry = model, replica_sums.is_split(data)
+    entry = _Step(model, data)
     _steps.append(entry)
     try:
         logs = strategy.run(step_function, args=(data,))
@@ -57,10 +104,8 @@ def compute_loss(compute: Callable[..., Any], *args: Any) -> Any:
     """Returns `compute(*args)`; within a step, this replica's share of it."""
     if not _steps:
         return compute(*args)
-    batch = None
-    for model, split in _steps if replica_turns.can_meet() else ():
-        if model.distribute_strategy is tf.distribute.get_strategy():
-            batch = ReplicaBatch(model, args[:3], split)
+    step = _current_step()
+    batch = ReplicaBatch(step, args[:3]) if step else None
     outer = current()
     global_state.set_global_attribute("replica_batch", batch)
     try:
@@ -88,6 +133,34 @@ def track_loss(metric: Any, loss: Any, sample_weight: Any) -> None:
         metric.update_state(loss, sample_weight=sample_weight)
 
 
+def weigh_metric(fn: Any, value: Any, weight: Any) -> tuple[Any, Any]:
+    """Weighs what `fn` gave for a replica's rows, if that is a single number.
+
+    One device counts it once for each batch, so the replicas divide that count
+    by their rows.
+    """
+    step = _current_step()
+    if not (step and step.split and weight is None):
+        return value, weight
+    if not isinstance(value, tf.Tensor):
+        return value, weight
+    reduction = fn.reduction if isinstance(fn, loss_module.Loss) else None
+    if reduction == "sum":
+        return tf.reduce_sum(value) * step.strategy.num_replicas_in_sync, None
+    if value.shape.rank != 0:
+        return value, weight
+    if step.rows:
+        weight = step.row_factor()
+    else:
+        batch = global_state.get_global_attribute("last_replica_batch")
+        if batch is None or batch.global_rows is None:
+            return value, weight
+        weight = batch._row_factor
+    # The mean of an empty replica is NaN.
+    value = tf.where(tf.equal(weight, 0), tf.zeros_like(value), value)
+    return value, tf.cast(weight, tf.float32)
+
+
 class _Terms(NamedTuple):
     """What a `Loss` reduces."""
 
@@ -102,6 +175,7 @@ class _Output(NamedTuple):
     value: Any
     reduction: str | None
     terms: _Terms | None  # None for a scalar, which is taken as it is.
+    customized: bool = False  # Whether the user's code handles the value.
     weight: Any = None
     metric: Any = None
     static_rows: int | None = None
@@ -111,22 +185,22 @@ class ReplicaBatch:
     """One replica's part of a batch, during one `compute_loss`.
 
     Args:
-        model: The model whose step this is.
+        step: The step that is running.
         data: The arguments of `compute_loss`, to count rows in.
-        split: False if every replica has the whole batch.
     """
 
-    def __init__(self, model: Any, data: Any, split: bool) -> None:
+    def __init__(self, step: _Step, data: Any) -> None:
         self.global_rows: Any = None
         self.scaled_by_hand = False
-        self._model = model
+        self._step = step
+        self._model = step.model
         self._data = data
-        self._split = split
+        self._split = step.split
         self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
         self._terms: dict[int, _Terms] = {}
         self._outputs: list[_Output] = []
         self._counts: list[Any] = []
-        self._row_factor: Any = None if split else 1
+        self._row_factor: Any = None if step.split else 1
 
     def add_terms(
         self, loss_fn: Any, values: Any, sample_weight: Any, mask: Any
@@ -201,17 +275,24 @@ class ReplicaBatch:
 
     def _output(self, loss_fn: Any, value: Any) -> _Output:
         terms = self._terms.pop(id(loss_fn), None)
+        if terms is None:  # It has a `__call__` of its own.
+            return _Output(value, None, None)
         reduced = loss_fn.reduction not in (None, "none")
-        if terms and (terms.values if reduced else value).shape.rank == 0:
+        if (terms.values if reduced else value).shape.rank == 0:
             terms = None
         if terms and reduced and value.shape == (0,):
             value = tf.reduce_sum(value)  # `reduce_values` passed it through.
-        return _Output(value, loss_fn.reduction, terms)
+        customized = type(loss_fn).__call__ is not loss_module.Loss.__call__
+        customized |= replica_turns.overrides(
+            self._model, "train_step", "test_step", "compute_loss"
+        )
+        return _Output(value, loss_fn.reduction, terms, customized)
 
     def _unweighed(self, output: _Output) -> Any:
         value = output.value
         if output.terms and output.reduction not in _MEANS:
-            value = value / self._replicas  # They all sum the same rows.
+            if not output.customized:  # Or it may be averaged by hand.
+                value = value / self._replicas  # They all sum the same rows.
         if output.metric:
             output.metric.update_state(
                 value * self._replicas, sample_weight=output.static_rows
@@ -227,7 +308,18 @@ class ReplicaBatch:
             if output.metric:
                 counts["static", i] = output.static_rows or 0
                 counts["dynamic", i] = int(output.static_rows is None)
-        totals = dict(zip(counts, self._add_up(list(counts.values()))))
+        if self._step.agree(self._should_meet(outputs)):
+            totals = dict(zip(counts, self._add_up(list(counts.values()))))
+        else:
+            totals = {}
+            rows = self._step.own_rows()
+            for key, count in counts.items():
+                if key[0] == "dynamic":
+                    totals[key] = count
+                elif tf.is_tensor(rows) and not tf.is_tensor(count):
+                    totals[key] = count * self._replicas  # Whatever the rows.
+                else:
+                    counts[key], totals[key] = rows, sum(self._step.rows)
 
         def factor(key: tuple[str, int]) -> Any:
             return _factor(counts[key], totals[key], self._replicas)
@@ -247,6 +339,23 @@ class ReplicaBatch:
                 self.track(output.metric, value * self._replicas, weight)
             values.append(value)
         return values
+
+    def _should_meet(self, outputs: list[_Output]) -> bool:
+        """False to take the counts as proportional to the rows of the step.
+
+        While a replica waits, the others overwrite its Python state. So where
+        the user's code could read that, they meet only if they have to.
+        """
+        if not self._step.rows or not replica_turns.can_be_noticed(self._model):
+            return True
+        counted = [_first_batched(self._data)]
+        for output in outputs:
+            if output.terms and output.reduction in _MEANS:
+                if _weights(output.terms, output.reduction) is not None:
+                    return True
+                counted.append(output.terms.values)
+        rows = self._step.own_rows()
+        return any(_is_selection(tensor, rows) for tensor in counted)
 
     def _add_up(self, counts: list[Any]) -> list[Any]:
         def merge(strategy: Any, batch: Any) -> list[Any]:
@@ -271,20 +380,50 @@ class ReplicaBatch:
 # and a float64 scalar otherwise.
 
 
-def _rows(data: Any) -> Any:
+def _first_batched(data: Any) -> Any:
+    kinds = tf.Tensor, tf.RaggedTensor, tf.SparseTensor
     for leaf in tree.flatten(data):
-        if tf.is_tensor(leaf) and leaf.shape.rank != 0:
-            if leaf.shape.rank and leaf.shape[0] is not None:
-                return leaf.shape[0]
-            return tf.cast(tf.shape(leaf)[0], tf.float64)
-    return 1
+        if isinstance(leaf, kinds) and leaf.shape.rank != 0:
+            return leaf
+    return None
+
+
+def _rows(data: Any) -> Any:
+    leaf = _first_batched(data)
+    if leaf is None:
+        return 1
+    if leaf.shape.rank and leaf.shape[0] is not None:
+        return leaf.shape[0]
+    return tf.cast(tf.shape(leaf)[0], tf.float64)
+
+
+def _is_selection(tensor: Any, rows: Any) -> bool:
+    """Whether a tensor's length seems to depend on the values in a batch."""
+    if not isinstance(tensor, tf.Tensor):
+        return False
+    if tensor.shape.rank and tensor.shape[0] is not None:
+        return not tf.is_tensor(rows) and tensor.shape[0] % max(rows, 1) != 0
+    pending, seen = [tensor.op], {tensor.op}
+    while pending:
+        op = pending.pop()
+        if op.type in _SELECTING_OPS:
+            return True
+        sources = {x.op for x in op.inputs if not x.shape.is_fully_defined()}
+        pending.extend(sources - seen)
+        seen |= sources
+    return False
+
+
+def _weights(terms: _Terms, reduction: str) -> Any:
+    """What each term counts for in a mean, or None if all count alike."""
+    _, weights, mask = terms
+    if reduction != "mean_with_sample_weight":
+        weights = None
+    return loss_module.apply_mask(weights, mask, "float64", "sum")
 
 
 def _count(terms: _Terms, reduction: str) -> Any:
-    values, weights, mask = terms
-    if reduction != "mean_with_sample_weight":
-        weights = None
-    weights = loss_module.apply_mask(weights, mask, "float64", "sum")
+    values, weights = terms.values, _weights(terms, reduction)
     if weights is not None:
         return tf.stop_gradient(tf.reduce_sum(ops.cast(weights, "float64")))
     if values.shape.is_fully_defined():

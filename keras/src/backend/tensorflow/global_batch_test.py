@@ -1,6 +1,7 @@
 """Tests that the replicas' losses add up to that of the global batch."""
 
 import functools
+import types
 import warnings
 
 import numpy as np
@@ -45,6 +46,52 @@ class CustomStep(models.Sequential):
         self.optimizer.apply(tape.gradient(loss, weights), weights)
         self.metrics[0].update_state(loss)
         return {"loss": self.metrics[0].result(), "of_batch": loss}
+
+
+LEFT = types.SimpleNamespace()
+
+
+class Leaves(layers.Layer):
+    """Leaves its input outside the model."""
+
+    def call(self, x):
+        LEFT.tensor = x
+        return x
+
+
+class ReadsLeft(models.Sequential):
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        loss = super().compute_loss(x, y, y_pred, sample_weight)
+        return loss + ops.sum(LEFT.tensor**2) / 10
+
+
+class AveragesItself(models.Sequential):
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        values = super().compute_loss(x, y, y_pred, sample_weight)
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        return ops.mean(values) / replicas
+
+
+class OwnCall(losses.Loss):
+    def __init__(self):
+        self.name = "own_call"
+
+    def __call__(self, y, y_pred, sample_weight=None):
+        return averaged(y, y_pred)
+
+
+class DividedSum(losses.MeanSquaredError):
+    def __call__(self, y, y_pred, sample_weight=None):
+        replicas = tf.distribute.get_strategy().num_replicas_in_sync
+        return super().__call__(y, y_pred) / (y.shape[0] * replicas)
+
+
+def leaving(strategy, cls=ReadsLeft, loss="mse", **kwargs):
+    with strategy.scope():
+        model = cls(util.dense_model(Leaves()).layers)
+        model.build((None, 4))
+        model.compile("sgd", loss, **kwargs)
+    return model
 
 
 class HandScaled(models.Sequential):
@@ -107,6 +154,7 @@ class GlobalBatchTest(parameterized.TestCase):
         ("sum", {"loss": losses.MeanSquaredError("sum"), "rows": 9}),
         ("none", {"loss": losses.MeanSquaredError(None), "penalty": False}),
         ("some_terms", {"loss": positive_only, "rows": 6}),
+        ("some_terms_in_step", {"loss": positive_only, "cls": CustomStep}),
         ("only_add_loss", {"loss": None}),
         ("compute_loss", {"cls": CustomLoss}),
         ("train_step", {"cls": CustomStep}),
@@ -162,6 +210,27 @@ class GlobalBatchTest(parameterized.TestCase):
 
         util.assert_like_one_device(case)
 
+    @parameterized.parameters(False, True)
+    def test_metrics_that_give_one_number(self, run_eagerly):
+        def plain_mean(y, y_pred):
+            return ops.mean(y_pred)
+
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model()
+                metrics = [
+                    losses.MeanAbsoluteError(),
+                    losses.MeanSquaredError("sum"),
+                    plain_mean,
+                ]
+                model.compile(
+                    "sgd", "mse", metrics=metrics, run_eagerly=run_eagerly
+                )
+            # Batches of 3 + 2 rows, and of 1 + 0.
+            return util.fit(model, *util.arrays(11), batch_size=5)
+
+        util.assert_like_one_device(case)
+
     def test_train_on_batch_counts_a_sum_once(self):
         def case(strategy):
             model = compiled(strategy, losses.MeanSquaredError("sum"))
@@ -174,6 +243,7 @@ class GlobalBatchTest(parameterized.TestCase):
 class NoHarmTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("compute_average_loss", {"loss": averaged, "penalty": False}, 9),
+        ("own_call", {"loss": OwnCall(), "penalty": False}, 6),
         ("loss_in_a_loss", {"loss": nested}, 6),
         ("compute_loss", {"cls": HandScaled, "loss": None}, 6),
         ("decorated_train_step", {"cls": Decorated}, 6),
@@ -182,6 +252,48 @@ class NoHarmTest(parameterized.TestCase):
         util.assert_like_one_device(
             lambda strategy: train(strategy, rows, **kwargs)["weights"]
         )
+
+    @parameterized.parameters(False, True)
+    def test_tensor_left_outside_the_model(self, run_eagerly):
+        def case(strategy):
+            model = leaving(strategy, run_eagerly=run_eagerly)
+            return util.fit(model, *util.arrays(11), batch_size=5)
+
+        util.assert_like_one_device(case)
+
+    def test_metric_of_a_tensor_left_outside_the_model(self):
+        def left(y, y_pred):
+            return ops.sum(LEFT.tensor, axis=-1)
+
+        def case(strategy):
+            model = leaving(strategy, models.Sequential, metrics=[left])
+            return model.evaluate(*util.arrays(6), verbose=0)
+
+        util.assert_like_one_device(case)
+
+    def test_warns_only_of_a_tensor_that_a_meeting_replaced(self):
+        def warnings_of(make):
+            loss = losses.MeanSquaredError("mean_with_sample_weight")
+            model = make(util.mirrored(2), loss=loss)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                util.fit(model, *util.arrays(6), sample_weight=np.ones(6))
+            return [w for w in caught if "another replica" in str(w.message)]
+
+        self.assertNotEmpty(warnings_of(leaving))
+        on_a_layer = functools.partial(compiled, cls=CustomLoss)
+        self.assertEmpty(warnings_of(on_a_layer))
+
+    @parameterized.named_parameters(
+        ("in_compute_loss", losses.MeanSquaredError(None), AveragesItself),
+        ("in_the_loss", DividedSum("sum"), models.Sequential),
+    )
+    def test_train_on_batch_averaged_by_hand(self, loss, cls):
+        def case(strategy):
+            model = compiled(strategy, loss, cls, penalty=False)
+            return model.train_on_batch(*util.arrays(5)), model.get_weights()
+
+        util.assert_like_one_device(case)
 
     def test_custom_loop_keeps_a_local_mean_over_n(self):
         strategy = util.mirrored(2)

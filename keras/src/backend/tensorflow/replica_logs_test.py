@@ -26,6 +26,12 @@ class Custom(models.Sequential):
         return {**logs, "loss": 5 * logs["loss"], "constant": tf.constant(3.0)}
 
 
+class CompiledResult(metrics.MeanAbsoluteError):
+    @tf.function
+    def result(self):
+        return super().result()
+
+
 def batch_logs(strategy, make_metrics, cls=models.Sequential):
     batches = []
     record = callbacks.LambdaCallback(
@@ -53,6 +59,17 @@ class ReplicaLogsTest(absltest.TestCase):
             ]
 
         util.assert_like_one_device(lambda s: batch_logs(s, make), replicas=3)
+
+    @pytest.mark.slow
+    def test_result_that_is_a_tf_function(self):
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile("sgd", "mse", metrics=[CompiledResult()])
+            data = util.arrays(12)
+            return util.fit(model, *data, batch_size=6, validation_data=data)
+
+        util.assert_like_one_device(case)
 
     @pytest.mark.slow
     def test_custom_step(self):

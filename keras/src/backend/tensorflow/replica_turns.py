@@ -3,16 +3,57 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from typing import Any
 from typing import Callable
 
 import tensorflow as tf
+
+from keras.src import tree
+
+_TRAINERS = (
+    "keras.src.trainers.trainer",
+    "keras.src.backend.tensorflow.trainer",
+)
+_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
 
 
 def can_meet() -> bool:
     """False outside a replica, and in its nested functions and control flow."""
     graph = getattr(threading.current_thread(), "graph", None)
     return graph is tf.compat.v1.get_default_graph()
+
+
+def index() -> int:
+    """This replica's place among those of its process, where `can_meet`."""
+    return vars(threading.current_thread())["replica_id"]
+
+
+def overrides(model: Any, *methods: str) -> bool:
+    """Whether any of these methods of `model` is the user's."""
+    return any(
+        getattr(getattr(model, name), "__module__", None) not in _TRAINERS
+        for name in methods
+    )
+
+
+def can_be_noticed(model: Any) -> bool:
+    """Whether a step runs code of the user's after it has computed the loss."""
+    if overrides(model, *_STEP_METHODS):
+        return True
+    compiled = model._compile_metrics
+    if compiled is None:
+        return False
+    given = compiled._user_metrics, compiled._user_weighted_metrics
+    return not all(map(_is_builtin, tree.flatten(given)))
+
+
+def _is_builtin(metric: Any) -> bool:
+    if metric is None or isinstance(metric, str):
+        return True
+    module = getattr(metric, "__module__", None) or ""
+    own = module.startswith(("keras.src.metrics.", "keras.src.losses."))
+    return own and _is_builtin(getattr(metric, "_fn", None))
 
 
 def meet(model: Any, merge: Callable[[Any, Any], Any], value: Any) -> Any:
@@ -28,7 +69,10 @@ def meet(model: Any, merge: Callable[[Any, Any], Any], value: Any) -> Any:
         for name, held in vars(layer).items()
         if name == "_losses" or _holds_tensors(held)
     ]
-    result = tf.distribute.get_replica_context().merge_call(merge, (value,))
+    if tf.executing_eagerly():
+        result = tf.distribute.get_replica_context().merge_call(merge, (value,))
+    else:
+        result = _watched_merge_call(merge, value)
     for attributes, name, held, items in kept:
         attributes[name] = held
         if isinstance(held, list):
@@ -36,6 +80,40 @@ def meet(model: Any, merge: Callable[[Any, Any], Any], value: Any) -> Any:
         elif isinstance(held, dict):
             held.clear()
             held.update(items)
+    return result
+
+
+def _watched_merge_call(merge: Callable[[Any, Any], Any], value: Any) -> Any:
+    """Warns if the first replica goes on with a tensor of another's.
+
+    Only one replica adds ops at a time, so their order tells whose they are.
+    """
+    graph = tf.compat.v1.get_default_graph()
+    marks = [len(graph.get_operations())]  # Where this replica stopped.
+
+    def marking(strategy: Any, value: Any) -> Any:
+        marks.append(len(graph.get_operations()))
+        result = merge(strategy, value)
+        marks.append(len(graph.get_operations()))
+        return result, lambda: marks
+
+    # It is the first replica's function that runs, so these are its marks.
+    context = tf.distribute.get_replica_context()
+    result, get_marks = context.merge_call(marking, (value,))
+    if index() == 1:
+        stopped, met, resumed = get_marks()
+        ops = graph.get_operations()
+        foreign = set(ops[stopped:met])
+        if any(x.op in foreign for op in ops[resumed:] for x in op.inputs):
+            warnings.warn(
+                "After `compute_loss`, a replica uses a tensor that another "
+                "replica computed, so its results are wrong. The replicas wait "
+                "for each other there to count the terms of the loss, and "
+                "overwrite what `call` has left in a global, a closure or an "
+                "object that is not a layer. Keep that tensor in an attribute "
+                "of a layer, or read it before calling `compute_loss`.",
+                stacklevel=2,
+            )
     return result
 
 
