@@ -290,9 +290,9 @@ class ReplicaBatch:
 
     def _unweighed(self, output: _Output) -> Any:
         value = output.value
-        if output.terms and output.reduction not in _MEANS:
-            if not output.customized:  # Or it may be averaged by hand.
-                value = value / self._replicas  # They all sum the same rows.
+        is_sum = output.terms and output.reduction not in _MEANS
+        if is_sum and not output.customized:  # Or it may be averaged by hand.
+            value = value / self._replicas  # They all sum the same rows.
         if output.metric:
             output.metric.update_state(
                 value * self._replicas, sample_weight=output.static_rows

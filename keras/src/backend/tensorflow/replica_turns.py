@@ -103,7 +103,8 @@ def _watched_merge_call(merge: Callable[[Any, Any], Any], value: Any) -> Any:
     if index() == 1:
         stopped, met, resumed = get_marks()
         ops = graph.get_operations()
-        foreign = set(ops[stopped:met])
+        # A placeholder captures something that all replicas share.
+        foreign = {op for op in ops[stopped:met] if op.type != "Placeholder"}
         if any(x.op in foreign for op in ops[resumed:] for x in op.inputs):
             warnings.warn(
                 "After `compute_loss`, a replica uses a tensor that another "
