@@ -144,8 +144,8 @@ def weigh_metric(fn: Any, value: Any, weight: Any) -> tuple[Any, Any]:
         return value, weight
     if not isinstance(value, tf.Tensor):
         return value, weight
-    reduction = fn.reduction if isinstance(fn, loss_module.Loss) else None
-    if reduction == "sum":
+    is_loss = isinstance(fn, loss_module.Loss)
+    if is_loss and getattr(fn, "reduction", None) == "sum":
         return tf.reduce_sum(value) * step.strategy.num_replicas_in_sync, None
     if value.shape.rank != 0:
         return value, weight
