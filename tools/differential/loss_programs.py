@@ -7,16 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tf_keras
+from sweep import mirrored
 
 _X = np.random.RandomState(0).rand(8, 3).astype("float32")
 
 
-def _mirrored():
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-
-
 def _on_replicas(fn, strategy=None):
-    strategy = strategy or _mirrored()
+    strategy = strategy or mirrored()
     step = tf.function(lambda: strategy.run(lambda: fn()), autograph=False)
     return [np.array(v) for v in strategy.experimental_local_results(step())]
 
@@ -110,7 +107,7 @@ def keras_metric_in_py_function():
         value = tf.py_function(keras.losses.MeanSquaredError(), [y_true, y_pred], tf.float32)
         return tf.reshape(value, [])
 
-    with _mirrored().scope():
+    with mirrored().scope():
         model = _model(keras)
         model.compile(loss="mse", metrics=[mse])
     return model.evaluate(_X, _X[:, :1], verbose=0)
@@ -122,7 +119,7 @@ def keras_loss_in_a_custom_loop():
 
 
 def keras_metric_with_an_unreduced_loss():
-    with _mirrored().scope():
+    with mirrored().scope():
         model = _model(keras)
         model.compile(loss="mse", metrics=[keras.losses.MeanAbsoluteError(reduction=None)])
     return model.evaluate(_X, _X[:, :1], verbose=0)

@@ -4,6 +4,7 @@ A program is a public function of a `*_programs.py`. It is right on stock code, 
 result. The file also gets the lines that ran in the overlay of `tfpatch run`.
 """
 
+import functools
 import importlib
 import inspect
 import json
@@ -16,6 +17,14 @@ from typing import Any
 from unittest import mock
 
 import coverage
+
+
+@functools.cache
+def mirrored() -> Any:
+    """One for all programs: the collectives of two strategies in a process clash."""
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 def observe(program: Callable[[], Any]) -> dict[str, Any]:

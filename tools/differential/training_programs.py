@@ -8,13 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import callbacks, layers, optimizers
+from sweep import mirrored
 
 _X = np.random.RandomState(0).randn(8, 4).astype("float32")
 _Y = _X[:, :2] * 2
-
-
-def _mirrored():
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 def _model(*middle, optimizer="sgd", loss="mse", **options):
@@ -78,7 +75,7 @@ def shuffled_inputs_of_each_kind():
 
 
 def even_batches_on_two_replicas():
-    with _mirrored().scope():
+    with mirrored().scope():
         penalized = layers.Dense(3, kernel_regularizer="l2")
         model = _model(penalized, layers.BatchNormalization(synchronized=True))
     return _rounded((_fit(model), model.evaluate(_X, _Y, 4, 0), model.predict(_X, verbose=0)))
@@ -90,14 +87,14 @@ def compute_loss_scaled_by_hand():
             return tf.nn.compute_average_loss(keras.losses.mean_squared_error(y, y_pred), None, 6)
 
     keras.utils.set_random_seed(1)
-    with _mirrored().scope():
+    with mirrored().scope():
         model = Net([keras.Input((4,)), layers.Dense(2)])
         model.compile("sgd")
     return _fit(model, batch_size=6)[1]
 
 
 def custom_loop_on_two_replicas():
-    strategy = _mirrored()
+    strategy = mirrored()
     with strategy.scope():
         model = _model(optimizer="adam")
         model.optimizer.build(model.trainable_weights)
@@ -121,7 +118,7 @@ def random_streams_of_the_first_replica():
             *(r.binomial(shape, 9.0, 0.5, **seed), layers.Dropout(0.5, **seed)(_X, training=True)),
         ]
 
-    strategy = _mirrored()
+    strategy = mirrored()
     with strategy.scope():
         dropout = layers.Dropout(0.5, seed=1)
     masks = strategy.run(lambda: dropout(_X, training=True))
