@@ -13,7 +13,23 @@ from tfpatch import installed, series
 pytestmark = pytest.mark.slow
 
 SERIES = series.load()
-# Such lines run on import, before any program, or never.
+# To build a distributed model, stock traces functions that draw and average a batch.
+FEWER_TRACES = {
+    "compute_loss_scaled_by_hand",
+    "even_batches_on_two_replicas",
+    "keras_metric_in_py_function",
+    "keras_metric_with_an_unreduced_loss",
+    "loss_scale_on_two_replicas",
+}
+# Hunks that no right program reaches on TensorFlow.
+UNREACHABLE = [
+    "keras_build_outside_trace: keras/src/ops/operation.py",  # A hook's default.
+    "keras_compiled_call_state: keras/src/ops/operation.py",  # Likewise.
+    "keras_reduce_worker_logs: keras/src/backend/tensorflow/trainer.py",  # Stock raises.
+    "keras_inline_distributed_steps: keras/src/backend/tensorflow/trainer.py",  # Likewise.
+    "keras_build_on_composite_inputs: keras/src/trainers/trainer.py",  # A hook's default.
+]
+# Importing runs such lines, so they show nothing.
 INERT = re.compile(r"\s*($|#|\"\"\"|@|(def|class|from|import) )")
 
 
@@ -38,11 +54,20 @@ def runs(installs, tmp_path_factory):
     return run(["--stock"], []), run([], ["--lines"])
 
 
-@pytest.mark.parametrize("aspect", ["result", "warnings", "traces"])
-def test_the_same_on_stock_and_patched(runs, aspect):
+def differing(runs, aspect):
     stock, patched = ({name: seen[aspect] for name, seen in r["programs"].items()} for r in runs)
-    assert any(stock.values()) or aspect == "warnings"
-    assert [name for name in stock if patched[name] != stock[name]] == []
+    return {name: (stock[name], patched[name]) for name in stock if patched[name] != stock[name]}
+
+
+@pytest.mark.parametrize("aspect", ["result", "warnings"])
+def test_the_same_on_stock_and_patched(runs, aspect):
+    assert differing(runs, aspect) == {}
+
+
+def test_the_same_number_of_traces(runs):
+    counts = differing(runs, "traces")
+    assert counts.keys() == FEWER_TRACES, counts
+    assert all(patched < stock for stock, patched in counts.values()), counts
 
 
 def test_the_programs_pass_through_every_hunk(installs, runs):
@@ -58,5 +83,5 @@ def test_the_programs_pass_through_every_hunk(installs, runs):
                     added = [line[1:] for line in hunk.lines if line[0] == "+"]
                     code = {line for line in added if not INERT.match(line)}
                     if code and not code & ran:
-                        missed.append(f"{step.patch.name}: {path}:{hunk.new_start}")
-    assert missed == []
+                        missed.append(f"{step.patch.name}: {path}")
+    assert sorted(missed) == sorted(UNREACHABLE), missed

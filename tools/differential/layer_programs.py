@@ -166,4 +166,5 @@ def watch_and_average_tf_variables():
     ema.apply([v])
     v.assign(4.0)
     ema.apply([v])
-    return _list(tape.gradient(y, v)), _list(ema.average(v).numpy())
+    restored = len(ema.variables_to_restore([v]))
+    return _list(tape.gradient(y, v)), _list(ema.average(v).numpy()), restored

@@ -143,3 +143,8 @@ def keras_float32_loss_graphs():
         return [op.type for op in graph.get_operations() if op.type != "NoOp"]
 
     return ops_of(keras.losses.MeanSquaredError()), ops_of(tf_keras.losses.MeanSquaredError())
+
+
+def nn_loss_with_weights_of_unknown_rank():
+    loss = tf.function(tf.nn.compute_average_loss, [tf.TensorSpec(None)] * 2)
+    return loss(_X, 2.0).numpy(), loss(_X, _X).numpy()

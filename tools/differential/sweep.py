@@ -47,6 +47,10 @@ def observe(program: Callable[[], Any]) -> dict[str, Any]:
 
 
 def main(output: str) -> None:
+    overlay = os.environ["PYTHONPATH"].split(os.pathsep)[0]
+    lines = coverage.Coverage(None, include=f"{overlay}/files/*", config_file=False)
+    if "--lines" in sys.argv:
+        lines.start()
     import tensorflow as tf
 
     cpu = tf.config.list_physical_devices("CPU")[0]
@@ -54,10 +58,6 @@ def main(output: str) -> None:
     modules = [
         importlib.import_module(p.stem) for p in sorted(Path(__file__).parent.glob("*_programs.py"))
     ]
-    overlay = os.environ["PYTHONPATH"].split(os.pathsep)[0]
-    lines = coverage.Coverage(None, include=f"{overlay}/files/*", config_file=False)
-    if "--lines" in sys.argv:
-        lines.start()
     programs = {
         name: observe(function)
         for module in modules

@@ -140,3 +140,23 @@ def files_of_one_process():
         loaded = keras.saving.load_model(folder / "model.keras")
         names = sorted(path.name for path in folder.iterdir())
         return result, loaded.get_weights(), names, (folder / "log.csv").read_text()
+
+
+def loss_scale_on_two_replicas():
+    with mirrored().scope():
+        model = _model(optimizer=optimizers.LossScaleOptimizer(optimizers.SGD()))
+    return _fit(model, epochs=1)[1]
+
+
+def backup_that_is_damaged():
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"double_checkpoint": True, "delete_checkpoint": False}
+        _fit(_model(), callbacks=[callbacks.BackupAndRestore(folder, **options)])
+        pathlib.Path(folder, "latest.weights.h5").write_text("damaged")
+        return _fit(_model(), epochs=3, callbacks=[callbacks.BackupAndRestore(folder, **options)])
+
+
+def folder_of_tensorboard():
+    board = callbacks.TensorBoard("logs", write_graph=False)
+    board.set_model(_model())
+    return board._train_dir

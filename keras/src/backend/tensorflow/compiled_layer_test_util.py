@@ -15,6 +15,7 @@ from absl.testing import parameterized
 from keras.src import backend
 from keras.src import models
 from keras.src import testing
+from keras.src.backend.tensorflow import strategies_test_util
 
 X = np.random.RandomState(0).randn(4, 3).astype("float32")
 
@@ -77,15 +78,6 @@ def in_mode(layer: Any, x: Any, training: Any) -> Any:
     return Caller()(x, training=training)
 
 
-def two_replicas() -> Any:
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    if tf.config.get_logical_device_configuration(cpu) is None:
-        tf.config.set_logical_device_configuration(
-            cpu, [tf.config.LogicalDeviceConfiguration()] * 2
-        )
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-
-
 @unittest.skipUnless(backend.backend() == "tensorflow", "Uses `tf.function`.")
 class TestCase(testing.TestCase, parameterized.TestCase):
     strategy: Any
@@ -93,7 +85,7 @@ class TestCase(testing.TestCase, parameterized.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         super().setUpClass()
-        cls.strategy = two_replicas()
+        cls.strategy = strategies_test_util.mirrored(2)
 
     @contextlib.contextmanager
     def assert_no_warning(self) -> Iterator[None]:

@@ -46,18 +46,13 @@ from keras.src import callbacks
 from keras.src import layers
 from keras.src import models
 from keras.src import tree
+from keras.src.backend.tensorflow import strategies_test_util
 from keras.src.utils import rng_utils
 
 Case = Callable[[Any], Any]
 
-
-def split_cpu(count: int = 4) -> None:
-    """Makes logical CPUs. Call it before the first op, in `setUpModule`."""
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    if tf.config.get_logical_device_configuration(cpu) is None:
-        tf.config.set_logical_device_configuration(
-            cpu, [tf.config.LogicalDeviceConfiguration()] * count
-        )
+split_cpu = strategies_test_util.split_cpu
+mirrored = strategies_test_util.mirrored
 
 
 class _NoStrategy:
@@ -68,21 +63,6 @@ class _NoStrategy:
 def one_device() -> Any:
     """Stands for no strategy: its `scope()` does nothing."""
     return _NoStrategy()
-
-
-class _MirroredStrategy(tf.distribute.MirroredStrategy):
-    # Keeps its collectives apart from those of other strategies in the process.
-    _collective_key_base = 1000
-
-
-@functools.lru_cache(maxsize=None)
-def mirrored(replicas: int) -> Any:
-    """A `MirroredStrategy` over that many logical CPUs."""
-    split_cpu()
-    # A process can hold collective groups of one size only.
-    ops = None if replicas == 2 else tf.distribute.ReductionToOneDevice()
-    devices = [f"CPU:{i}" for i in range(replicas)]
-    return _MirroredStrategy(devices, cross_device_ops=ops)
 
 
 def arrays(rows: int, seed: int = 0) -> tuple[Any, Any]:

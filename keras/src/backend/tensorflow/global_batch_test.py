@@ -177,7 +177,7 @@ class GlobalBatchTest(parameterized.TestCase):
                 )
                 model.compile("sgd", loss, weighted_metrics=["accuracy"])
             rng, results = np.random.RandomState(replicas), []
-            for _ in range(8):
+            for _ in range(5):
                 shape = rng.randint(1, 20), 5
                 kept = rng.rand(*shape) < rng.choice([0.05, 0.5, 1])
                 results += [

@@ -4,13 +4,13 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
-from tensorflow.python.distribute import test_util
 
 from keras.src import layers
 from keras.src import losses
 from keras.src import metrics
 from keras.src import models
 from keras.src import testing
+from keras.src.backend.tensorflow import strategies_test_util
 from keras.src.losses import loss as loss_module
 
 Y_TRUE = np.zeros((2, 1), "float32")
@@ -18,7 +18,7 @@ Y_PRED = np.full((2, 1), 2.0, "float32")
 
 
 def setUpModule():
-    test_util.set_logical_devices_to_at_least("CPU", 4)
+    strategies_test_util.split_cpu()
 
 
 def mse(y_true, y_pred):
@@ -62,7 +62,7 @@ class CompiledSubclass(Subclass):
 class MetricCallsTest(testing.TestCase, parameterized.TestCase):
     def setUp(self):
         super().setUp()
-        self.strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        self.strategy = strategies_test_util.mirrored(2)
 
     def shares(self, metric, loss, compiled=True):
         """Each replica's result of `metric`, and its `loss` after that."""
