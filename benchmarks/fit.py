@@ -16,7 +16,7 @@ import time
 from typing import Any, NamedTuple
 
 CASES = ("dense", "masked")
-STEPS = 12  # In one turn.
+STEPS = 4  # In one turn.
 
 
 class Arm(NamedTuple):
@@ -62,7 +62,7 @@ def workload(keras: Any, case: str) -> tuple[Any, Any, Any, int]:
 
 
 def serve(library: str) -> None:
-    """For each case named on stdin, prints the wall and CPU seconds of a step."""
+    """For each line on stdin, takes a turn of that case, and prints a step's wall and CPU time."""
     import importlib
 
     import tensorflow as tf
@@ -75,21 +75,24 @@ def serve(library: str) -> None:
         tf.config.set_logical_device_configuration(cpu, halves)
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     keras = importlib.import_module(library)
-    with strategy.scope():
-        workloads = {case: workload(keras, case) for case in CASES}
     ends: list[tuple[float, float]] = []
-    clock = keras.callbacks.LambdaCallback(
-        on_batch_end=lambda batch, logs: ends.append((time.perf_counter(), time.process_time()))
-    )
-    for line in sys.stdin:
-        model, x, y, size = workloads[line.strip()]
-        ends.clear()
-        model.fit(x, y, batch_size=size, shuffle=False, verbose=0, callbacks=[clock])
-        # The first step starts the input pipeline.
-        seconds = [
-            (last - first) / (STEPS - 2) for first, last in zip(ends[1], ends[-1], strict=True)
-        ]
-        print(json.dumps(seconds), flush=True)
+
+    def end_of_step(batch: int, logs: Any) -> None:
+        ends.append((time.perf_counter(), time.process_time()))
+        if len(ends) > STEPS:  # The first step after a wait finds cold caches.
+            seconds = [(b - a) / STEPS for a, b in zip(ends[0], ends[-1], strict=True)]
+            ends.clear()
+            print(json.dumps(seconds), flush=True)
+            model.stop_training = input() != case
+
+    # One `fit` for each case, held between the turns.
+    input()
+    for case in CASES:  # noqa: B007 - `end_of_step` reads it.
+        with strategy.scope():
+            model, x, y, size = workload(keras, case)
+        batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(size).cache().repeat()
+        clock = keras.callbacks.LambdaCallback(on_batch_end=end_of_step)
+        model.fit(batches, steps_per_epoch=10**6, shuffle=False, verbose=0, callbacks=[clock])
 
 
 def start(arm: Arm, stack: contextlib.ExitStack) -> list[Any]:
@@ -132,28 +135,30 @@ def turn(processes: list[Any], case: str) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=160, help="when to start no more rounds")
+    parser.add_argument("--seconds", type=float, default=60, help="for the rounds of each model")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
         serve(args.serve)
         return
 
-    deadline = time.monotonic() + args.seconds
-    rounds: list[dict[tuple[str, str], tuple[float, float]]] = []
+    rounds: dict[str, list[dict[str, tuple[float, float]]]] = {case: [] for case in CASES}
     with contextlib.ExitStack() as stack:
         arms = [(name, start(arm, stack)) for name, arm in ARMS.items()]
-        while len(rounds) < 4 or time.monotonic() < deadline:
-            arms.reverse()
-            rounds.append({(name, case): turn(ps, case) for case in CASES for name, ps in arms})
-    del rounds[0]  # It traced.
+        for case in CASES:
+            for _, processes in arms:
+                turn(processes, case)  # This one traces.
+            deadline = time.monotonic() + args.seconds
+            while time.monotonic() < deadline:
+                arms.reverse()
+                rounds[case].append({name: turn(processes, case) for name, processes in arms})
 
-    print(f"{len(rounds)} rounds\n")
+    print(f"Rounds: {[len(done) for done in rounds.values()]}\n")
     print("| Model | Arm | Against | ms | Against, ms | Ratio | Ratio of CPU time |")
     print("|---|---|---|---|---|---|---|")
     for case in CASES:
         for arm, other in RATIOS:
-            pairs = [(times[arm, case], times[other, case]) for times in rounds]
+            pairs = [(times[arm], times[other]) for times in rounds[case]]
             ms = [1e3 * statistics.median(pair[side][0] for pair in pairs) for side in (0, 1)]
             wall, cpu = (statistics.median(a[i] / b[i] for a, b in pairs) for i in (0, 1))
             print(
