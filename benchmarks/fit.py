@@ -115,7 +115,7 @@ def start(arm: Arm, stack: contextlib.ExitStack) -> list[Any]:
             text=True,
         )
         stack.callback(process.wait)
-        stack.callback(process.terminate)
+        stack.callback(process.kill)  # Workers catch SIGTERM.
         assert process.stdin
         stack.callback(process.stdin.close)
         processes.append(process)
