@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from tfpatch import Error, warn
+from tfpatch import Error, prose, warn
 from tfpatch.checkout import Tree
 
 _OUTSIDE = {
@@ -225,14 +225,45 @@ def _add_target(tree: Tree, path: str, imports: dict[str, bool], kind: str) -> N
     tree.write(f"{package}/BUILD", f"{build}\n{target})\n")
 
 
+def _new_imports(before: str | None, after: str | None) -> dict[str, bool]:
+    known, imports = (_imports(ast.parse(text or "")) for text in (before, after))
+    return {name: tried for name, tried in imports.items() if name not in known}
+
+
 def declare(tree: Tree, path: str, before: str | None, test: bool) -> None:
     """Gives a new file a target, or an edited file's target the deps of its new imports."""
     try:
-        known, imports = (_imports(ast.parse(text or "")) for text in (before, tree.text(path)))
-        imports = {name: tried for name, tried in imports.items() if name not in known}
+        imports = _new_imports(before, tree.text(path))
         if before is None:
             _add_target(tree, path, imports, "test" if test else "library")
         elif imports:
             _add_deps(tree, path, imports)
     except SyntaxError as error:
         raise Error(f"cannot parse {path} or a BUILD file it needs, at {error.text!r}") from None
+
+
+Reader = Callable[[str], str | None]
+
+
+class BuildFiles(Tree):
+    """The same edits on any source of text with LF line ends. They collect in `changed`."""
+
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+        self.changed: dict[str, str] = {}
+
+    def text(self, path: str) -> str | None:
+        return self.changed.get(path) or self._read(path)
+
+    def write(self, path: str, text: str, like: str = "") -> None:
+        self.changed[path] = text
+
+    def add_deps(self, path: str, before: str, after: str) -> None:
+        if imports := _new_imports(before, after):
+            _add_deps(self, path, imports)
+
+    def add_target(self, path: str, source: str, test: bool) -> None:
+        _add_target(self, path, _new_imports(None, source), "test" if test else "library")
+
+    def add_release_note(self, note: str) -> None:
+        self.write("RELEASE.md", prose.with_release_note(self.text("RELEASE.md") or "", note))

@@ -170,3 +170,15 @@ def test_a_new_import_becomes_a_dep(declared, build, before, after):
     text = declared(build.format(before and deps(before)), {"core.py": "import numpy\n"})
     assert text == build.format(deps(after))
     check_with_buildifier(text)
+
+
+def test_edits_on_any_reader():
+    target = 'py_strict_library(\n    name = "a",\n    srcs = ["a.py"],\n)\n'
+    files = {"tensorflow/BUILD": target, "RELEASE.md": "# Release 2.0\n"}
+    edits = build_files.BuildFiles(files.get)
+    edits.add_target("tensorflow/b.py", "import numpy", test=False)
+    edits.add_deps("tensorflow/a.py", "", "from tensorflow import b")
+    edits.add_release_note("Mend a.")
+    assert 'deps = [":b"]' in edits.changed["tensorflow/BUILD"]
+    assert 'deps = ["//third_party/py/numpy"]' in edits.changed["tensorflow/BUILD"]
+    assert "* Mend a." in edits.changed["RELEASE.md"]

@@ -63,9 +63,9 @@ def test_real_series_says_why_wherever_a_patch_stops():
     for package in REAL.packages:
         for minor in range(package.oldest.minor, package.newest.minor + 1):
             version = Version(f"{package.oldest.major}.{minor}")
-            todo = plan.make(REAL, package.distributions[0], version)
-            assert todo.steps
-            assert all(limits[n] for n, why in todo.skipped.items() if why == plan.NOT_APPLICABLE)
+            release = plan.make(REAL, package.distributions[0], version)
+            assert release.steps
+            assert all(limits[n] for n, why in release.skipped.items() if why == plan.NOT_APPLICABLE)
 
 
 def _release(requirement):
