@@ -87,7 +87,7 @@ def serve(library: str) -> None:
 
     # One `fit` for each case, held between the turns.
     input()
-    for case in CASES:  # noqa: B007 - `end_of_step` reads it.
+    for case in CASES:
         with strategy.scope():
             model, x, y, size = workload(keras, case)
         batches = tf.data.Dataset.from_tensor_slices((x, y)).batch(size).cache().repeat()

@@ -65,7 +65,7 @@ def test_real_series_says_why_wherever_a_patch_stops():
             version = Version(f"{package.oldest.major}.{minor}")
             release = plan.make(REAL, package.distributions[0], version)
             assert release.steps
-            assert all(limits[n] for n, why in release.skipped.items() if why == plan.NOT_APPLICABLE)
+            assert all(limits[n] for n, why in release.skipped.items() if why != plan.UPSTREAM)
 
 
 def _release(requirement):
