@@ -20,6 +20,7 @@ FEWER_TRACES = {
     "keras_metric_in_py_function",
     "keras_metric_with_an_unreduced_loss",
     "loss_scale_on_two_replicas",
+    "nn_loss_with_weights_of_unknown_rank",  # Here stock traces the branches of a `cond`.
 }
 # Hunks that no right program reaches on TensorFlow.
 UNREACHABLE = [
