@@ -19,7 +19,7 @@ expect_failed_tests() {
 }
 
 echo "== Bazel and pytest run the same files"
-"$venv/bin/pytest" --collect-only -q | grep :: | cut -d: -f1 | sort -u > "$scratch/pytest"
+"$venv/bin/tfpatch" run -- pytest --collect-only -q | grep :: | cut -d: -f1 | sort -u > "$scratch/pytest"
 bazel query 'labels(src, tests(//...) except attr(tags, manual, //...))' |
   sed 's|^//||; s|:|/|' | sort > "$scratch/bazel"
 diff "$scratch/pytest" "$scratch/bazel"
