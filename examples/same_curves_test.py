@@ -5,11 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from tfpatch import installed, series
+
 SCRIPT = [sys.executable, str(Path(__file__).with_name("same_curves.py"))]
 
 
 @pytest.mark.slow
 def test_the_curves_coincide(tmp_path):
+    if not any("keras_global_batch_loss" in i.plan.digests for i in installed.find(series.load())):
+        pytest.skip("needs Keras 3.8 or later")
     command = [sys.executable, "-m", "tfpatch", "run", "--", *SCRIPT]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr

@@ -31,12 +31,12 @@ def test_the_released_series_loads(released):
 
 def test_commands_beside_released_wheels(released, here):
     current = series.load()
-    if not installed.versions(current):
-        pytest.skip("needs TensorFlow")
+    taken, refused = installed.survey(series.load(released))
+    if refused or not taken:
+        pytest.skip("needs a TensorFlow that revision 1 took")
     # The real files that either revision touches, in wheels that hold nothing else.
     files = {}
-    before = installed.find(series.load(released))
-    for old, new in zip(before, installed.find(current), strict=True):
+    for old, new in zip(taken, installed.find(current), strict=True):
         own = old.stock() | new.stock() | {f"{new.plan.top}/__init__.py": b""}
         name = new.plan.distribution.replace("-", "_")
         make_wheel(here / "index", name, str(new.plan.version), own)
