@@ -43,7 +43,8 @@ def main() -> None:
         print(f"Keras {release}", flush=True)
         with tempfile.TemporaryDirectory() as site:
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
-            subprocess.run([*pip, "--target", site, f"keras=={release}.*"], check=True)
+            wheels = [f"keras=={release}.*", "dm-tree"]  # Keras 3.0 imports the second.
+            subprocess.run([*pip, "--target", site, *wheels], check=True)
             run = [sys.executable, "-m", "tfpatch", "run", "--", "pytest", "-q", "-m", "not slow"]
             subprocess.run(
                 [*run, *sorted(tests)], env=dict(os.environ, PYTHONPATH=site), check=True
