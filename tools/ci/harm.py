@@ -7,6 +7,7 @@ This file is also the pytest plugin that gives both runs the same random numbers
 
 import os
 import sys
+import types
 from importlib import util
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ FULL = ["layers", "models", "losses", "optimizers", "trainers"]
 def pytest_configure(config: Any) -> None:
     if util.find_spec("torch"):
         __import__("torch")  # After TensorFlow, it crashes.
+    import pytest
+
+    def skip_if_backend(backend: str, reason: str) -> Any:
+        return pytest.mark.skipif(backend == "tensorflow", reason=reason)
+
+    # Some tests import this from Keras's conftest.py, which the wheel lacks.
+    sys.modules["conftest"] = types.ModuleType("conftest")
+    sys.modules["conftest"].skip_if_backend = skip_if_backend
 
 
 def pytest_runtest_setup(item: Any) -> None:
