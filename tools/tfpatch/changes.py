@@ -89,7 +89,8 @@ def _base(git: Git, since: str | None) -> tuple[str, str, Version | None]:
 
 def _is_test(path: str, edit: Edit) -> bool:
     """By its name alone, test_util.py would be one."""
-    return "/test_" in path and edit.before is None and b"def test" in (edit.after or b"")
+    tests = any(mark in (edit.after or b"") for mark in (b"def test", b"test.main()"))
+    return "/test_" in path and edit.before is None and tests
 
 
 def read(series: Series, checkout: Path, since: str | None) -> Changes:

@@ -91,6 +91,7 @@ def test_every_kind_of_change_committed_or_not(fork, build, here):
     others = ["BUILD", "a_test.py", "a_test.cc", "a.md", "testdata/a.pb", "a.py.orig", "ignored.cc"]
     write(fork, taken | {OPS + name: "x" for name in [*others, "unshipped.py"]})
     write(fork, {OPS + "test_mine.py": "def test(): pass\n", "train.py": "x"})
+    write(fork, {OPS + "test_inherited.py": "test.main()\n"})
     (fork / OPS / "init_ops.py").unlink()
 
     expected = sources(official) | taken | {OPS + "néw/__init__.py": ""}

@@ -277,8 +277,23 @@ class TraceState:
 
     def is_current(self) -> bool:
         """Whether the state that the trace read is still the same."""
+        shared = global_state.GLOBAL_STATE_TRACKER.__dict__
+        if not self._involves_state(shared):
+            return True
         return self._fits_scope() and not (
             self._read and self._changed_argument()
+        )
+
+    def _involves_state(self, shared: Dict[str, Any]) -> Any:
+        """False if there was no state then and is none now, as in most calls.
+
+        `shared` is the global state as a dict, in which a miss is cheap.
+        """
+        return (
+            self._inherited
+            or self._outer_scope
+            or shared.get("current_call_ctx")
+            or shared.get("stateless_scope")
         )
 
     def _updates_outer_scope(self) -> bool:
@@ -320,16 +335,12 @@ class TraceState:
         return faults
 
     def check_call(self) -> None:
-        call = global_state.get_global_attribute("compiled_call")
+        shared = global_state.GLOBAL_STATE_TRACKER.__dict__
+        call = shared.get("compiled_call")
         if call is not None and call.owns(self):
             if not self._serves(call):
                 raise UnfitTrace(self)
-        elif (
-            self._inherited
-            or self._outer_scope
-            or call_context()
-            or get_stateless_scope()
-        ):
+        elif self._involves_state(shared):
             self._warn(self._faults())
         self._first_context = None
         if _graphs.stack and (outer := current()):
