@@ -34,6 +34,11 @@ class Hunk(NamedTuple):
         lines = tuple(swap[line[0]] + line[1:] for line in self.lines)
         return Hunk(self.path, self.new_start, self.old_start, lines, self.label)
 
+    def narrowed(self) -> "Hunk":
+        """With half the indentation."""
+        lines = (re.sub(r"^(.)( +)\2", r"\1\2", line) for line in self.lines)
+        return self._replace(lines=tuple(lines))
+
 
 class Misfit(Error):
     """A hunk has no single place in its file."""

@@ -72,6 +72,11 @@ def _patch_files(
     edits = [rehunk.Change([hunk], []) for hunk in in_use if hunk.path not in edited]
     for path, texts in edited.items():
         edits += rehunk.changes([hunk for hunk in in_use if hunk.path == path], path, *texts)
+    if edits and (narrow := [v.file for v in files if v.narrows]):
+        raise Error(
+            f"{narrow[0]} reindents {patch.name} for {release}, so an edit cannot be carried "
+            "back; make it on a newer release, or by hand in the patch files"
+        )
     if file == step.variant.file:
         return rehunk.in_place(files, edits)
     if not edits:

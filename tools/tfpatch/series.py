@@ -17,6 +17,7 @@ PACKAGED = Path(__file__).parent / "data"
 DEFAULT_ROOT = PACKAGED if PACKAGED.is_dir() else Path(__file__).parents[2]
 
 _DROPS = re.compile(r"^Drops: (.+)", re.MULTILINE)
+_NARROW = re.compile(r"^Indent: 2\s*$", re.MULTILINE)
 
 
 class Move(NamedTuple):
@@ -54,11 +55,17 @@ class Variant(NamedTuple):
         dropped = " ".join(_DROPS.findall(self.header)).replace(",", " ").split()
         return {*dropped, *(hunk.label for hunk in self.hunks if hunk.label)}
 
+    @property
+    def narrows(self) -> bool:
+        """Whether this variant's releases indent by two spaces, and the main file's by four."""
+        return bool(_NARROW.search(self.header))
+
     def varied(self, hunk_variants: Iterable["Variant"]) -> "Variant":
         """This file with the hunks of `hunk_variants` in the place of its own."""
         hunks = self.hunks
         for variant in hunk_variants:
-            hunks = [hunk for hunk in hunks if hunk.label not in variant.labels] + variant.hunks
+            kept = [hunk for hunk in hunks if hunk.label not in variant.labels]
+            hunks = [hunk.narrowed() if variant.narrows else hunk for hunk in kept] + variant.hunks
         return self._replace(hunks=hunks)
 
 
@@ -181,8 +188,8 @@ def _package(root: Path, table: schema.Package) -> Package:
 def _variant(root: Path, releases: str, file: str) -> Variant:
     text = _text(root / _inside(file))
     try:
-        only_drops = _DROPS.search(text) and "\n@@" not in text
-        header, hunks = (text.strip(), []) if only_drops else diff.parse(text)
+        only_header = (_DROPS.search(text) or _NARROW.search(text)) and "\n@@" not in text
+        header, hunks = (text.strip(), []) if only_header else diff.parse(text)
         for hunk in hunks:
             _inside(hunk.path)
     except Error as error:

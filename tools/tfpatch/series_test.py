@@ -109,6 +109,19 @@ def test_a_variant_replaces_adds_and_drops_hunks(root):
         assert patched["paint/pot.py"].decode().split() == after.split()
 
 
+def test_a_variant_halves_the_indentation_of_the_hunks_that_it_keeps(root):
+    file = "--- a/paint/pot.py\n+++ b/paint/pot.py\n"
+    kept = "@@ -1,2 +1,2 @@\n     if a:\n-        b  # One.\n+        B  # One.\n"
+    write(root, {
+        "series.toml": SERIES_FILES["series.toml"] + 'variant."<3.9" = "old.patch"\n',
+        "paint/colour.patch": f"Shout\n\n{file}{kept}@@ -3 +3 @@ last\n-    c\n+    C\n",
+        "old.patch": f"It was x.\nIndent: 2\n\n{file}@@ -3 +3 @@ last\n-  x\n+  X\n",
+    })  # fmt: skip
+    release_plan = plan.make(series.load(root), "keras", Version("3.8"))
+    patched = release_plan.apply({"paint/pot.py": b"  if a:\n    b  # One.\n  x\n"})
+    assert patched["paint/pot.py"] == b"  if a:\n    B  # One.\n  X\n"
+
+
 def test_a_series_file_that_is_not_utf8(tfpatch, root):
     write(root, {"toy/answer.patch": b"Caf\xe9" + SERIES_FILES["toy/answer.patch"].encode()})
     assert "answer.patch is not UTF-8" in tfpatch("status", status=2)

@@ -225,6 +225,16 @@ def test_a_variant_that_loses_its_hunk_drops_the_label(tfpatch, keras, root, her
     assert tfpatch("refresh") == "Nothing has changed.\n"
 
 
+def test_an_edit_of_reindented_hunks_is_refused(tfpatch, keras, root, here):
+    write(root, {"paint/pink.patch": "Only the indentation differs.\nIndent: 2\n"})
+    before = (root / "paint/colour.patch").read_text()
+    tfpatch("edit", keras("3.0.0"))
+    assert tfpatch("refresh") == "Nothing has changed.\n"
+    amend(here / "edit", "blue", "navy", "paint/pot.py")
+    assert "paint/pink.patch reindents colour for keras 3.0.0" in tfpatch("refresh", status=2)
+    assert (root / "paint/colour.patch").read_text() == before
+
+
 def test_one_edit_across_hunks_that_vary_apart(tfpatch, keras, here):
     tfpatch("edit", keras("3.9.0"))
     amend(here / "edit", "# One.\n# Two.\n# Three.\n", "", "paint/pot.py")

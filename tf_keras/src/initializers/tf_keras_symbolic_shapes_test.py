@@ -17,6 +17,10 @@ class TfKerasTest(
     module = inspect.getmodule(initializers.Orthogonal.__call__)
 
     def test_partition_offset_has_to_be_static(self):
+        generator = initializers.HeNormal()._random_generator
+        if "nonce" not in inspect.signature(generator.random_normal).parameters:
+            self.skipTest("This release does not read `partition_offset`.")
+
         def draw(dims):
             return initializers.HeNormal(seed=1)(
                 (8, 3), partition_shape=(2, 3), partition_offset=(0, dims[0])
