@@ -52,6 +52,12 @@ class OrthogonalPrecisionTest(testing.TestCase, parameterized.TestCase):
         for shape in [(2049, 3), (2, 70000)]:
             self.assert_orthogonal(orthogonal()(shape, "float16"), "float16")
 
+    @unittest.skipUnless(backend.backend() == "tensorflow", "Traces a graph.")
+    def test_float16_beyond_2048_rows_in_a_graph(self):
+        initializer = orthogonal()
+        draw = tf.function(lambda: initializer((2049, 3), "float16"))
+        self.assert_orthogonal(draw(), "float16")
+
     def test_smaller_float16(self):
         if backend.backend() != "tensorflow":
             self.assert_orthogonal(orthogonal()((6, 4), "float16"), "float16")

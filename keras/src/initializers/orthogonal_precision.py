@@ -39,6 +39,8 @@ def qr(matrix: Any, dtype: Any) -> list[Any]:
     rows, limit = matrix.shape[0], backend.qr_limits.MAX_FLOAT16_ROWS
     if rows is not None and rows <= limit:
         return list(ops.qr(matrix))
+    if rows is not None:  # In a graph, `tf.cond` refuses a Python bool.
+        return through_float32("float16")
     return ops.cond(
         ops.shape(matrix)[0] > limit,
         lambda: through_float32("float16"),
