@@ -86,15 +86,18 @@ def plain_cases():
 )
 class ComparisonTestCase(testing.TestCase, parameterized.TestCase):
     def assert_like_static(self, mode, shape, cases, forms, dtype="float32"):
-        def draw(dims):
-            shapes = [form(dims, shape) for form in forms]
+        def draw(shapes):
             return [[case(s, dtype) for s in shapes] for case in cases]
 
-        # Apart, so that the compiler cannot serve both with one computation.
-        statics = run(mode, lambda _: [f(shape, dtype) for f in cases], shape)
-        for case, static, others in zip(cases, statics, run(mode, draw, shape)):
+        # Apart, so that the compiler cannot serve both with one computation,
+        # and equally often, since XLA can round a repeated draw otherwise.
+        statics = run(mode, lambda _: draw([shape] * len(forms)), shape)
+        symbolics = run(
+            mode, lambda dims: draw([f(dims, shape) for f in forms]), shape
+        )
+        for case, *results in zip(cases, statics, symbolics):
             message = f"{case} {case.get_config()} {dtype} {shape} {mode}"
-            for symbolic in others:
+            for static, symbolic in zip(*results):
                 self.assertEqual(symbolic.dtype, static.dtype, message)
                 self.assertEqual(symbolic.shape, static.shape, message)
                 if dtype == "float64":

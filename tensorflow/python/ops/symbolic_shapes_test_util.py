@@ -107,16 +107,18 @@ class ComparisonTests(initializer_test_util.InitializerTests):
       cases = [make for make in cases if "seed" not in make.keywords]
     grid = list(itertools.product(cases, types))
 
-    def draw(dims: Any) -> Any:
-      shapes = [form(dims, shape) for form in forms]
+    def draw(shapes: Any) -> Any:
       return [[make()(s, dtype) for s in shapes] for make, dtype in grid]
 
-    # Apart, so that the compiler cannot serve both with one computation.
-    statics = self.run_in(mode, lambda _: [f()(shape, t) for f, t in grid], ())
-    symbolics = self.run_in(mode, draw, shape)
-    for (make, dtype), static, others in zip(grid, statics, symbolics):
+    # Apart, so that the compiler cannot serve both with one computation, and
+    # equally often, since XLA can round a repeated draw otherwise.
+    statics = self.run_in(mode, lambda _: draw([shape] * len(forms)), ())
+    symbolics = self.run_in(
+      mode, lambda dims: draw([form(dims, shape) for form in forms]), shape
+    )
+    for (make, dtype), *results in zip(grid, statics, symbolics):
       message = f"{make} {dtype.name} {shape} {mode}"
-      for symbolic in others:
+      for static, symbolic in zip(*results):
         self.assertEqual(symbolic.dtype, static.dtype, message)
         self.assertEqual(symbolic.shape, static.shape, message)
         if dtype == dtypes.float64:
