@@ -273,11 +273,15 @@ class SweepTests(ComparisonTests):
         make()((2, 2), dtypes.bfloat16)
       except TypeError:
         self.skipTest("`Orthogonal` takes no bfloat16 on a static shape.")
-    types = (dtypes.bfloat16, dtypes.float16)
-    for shape in [(2, 2049), (2048, 2)]:
-      self.assert_like_static("function", shape, [make], [_mixed], types)
+    for dtype in (dtypes.bfloat16, dtypes.float16):
+      try:
+        make()((2, 2), dtype)
+      except errors.NotFoundError:
+        self.skipTest(f"This release has no QR kernel for {dtype.name}.")
+      for shape in [(2, 2049), (2048, 2)]:
+        self.assert_like_static("function", shape, [make], [_mixed], [dtype])
     try:
-      self.assert_like_static("xla", (2, 2049), [make], [_mixed], types[1:])
+      self.assert_like_static("xla", (2, 2049), [make], [_mixed], [dtype])
     except errors.InvalidArgumentError as error:
       if "No registered 'StatelessRandomNormal" not in str(error):
         raise
@@ -337,5 +341,5 @@ class StatelessSweepTests(SweepTests):
         for part in ((2, 3), _mixed(dims, (2, 3)))
       ]
 
-    for mode in self.modes:
+    for mode in self.seeded_modes:
       self.assertAllEqual(*self.run_in(mode, draw, (2, 3)))

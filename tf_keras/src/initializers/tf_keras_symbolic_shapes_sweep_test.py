@@ -16,6 +16,14 @@ class TfKerasTest(
 ):
     module = inspect.getmodule(initializers.Orthogonal.__call__)
 
+    @property
+    def seeded_modes(self):
+        with tf.Graph().as_default() as graph:
+            initializers.RandomUniform(seed=1)((1,))
+        if any(op.type == "RandomUniform" for op in graph.get_operations()):
+            return ("function", "v1_graph")  # XLA ignores a stateful op's seed.
+        return self.modes
+
 
 if __name__ == "__main__":
     tf.test.main()
