@@ -65,6 +65,25 @@ class TrainingModeTest(util.TestCase):
         for mode in modes:
             self.assertAllClose(in_mode(model, X, mode), X + bool(mode))
 
+    @parameterized.parameters(True, False)
+    def test_default_mode_of_a_lazy_build_does_not_stay(self, compiled):
+        class HandsOn(layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.inner = Mode()
+
+            def call(self, x, training=True):
+                return self.inner(x, training=training)
+
+        class Outer(layers.Layer):
+            def build(self, shape):
+                self.inner = wrap(HandsOn(), compiled=compiled)
+
+            def call(self, x, training=None):
+                return self.inner(x)
+
+        self.assert_follows(Outer(), [False, True, False])
+
     @parameterized.product(options=OPTIONS, first=[True, False])
     def test_dropout(self, options, first):
         model = wrap(layers.Dropout(0.5, seed=1), **options)

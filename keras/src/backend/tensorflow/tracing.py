@@ -131,8 +131,17 @@ class InferenceScope(StatelessScope):
             initialized(variable)
             variable._direct_assign(value)
 
+    def __enter__(self) -> Any:
+        self._context = global_state.get_global_attribute("current_call_ctx")
+        self._inherited = self._context and dict(vars(self._context))
+        return super().__enter__()
+
     def __exit__(self, *args: Any, **kwargs: Any) -> None:
         super().__exit__(*args, **kwargs)
+        # The pass runs on default arguments. A `training` that it left behind
+        # would reach the real call, and stay in that call's trace.
+        if self._context:
+            self._context.__dict__ = self._inherited
         # A later trace of a compiled `call` may not create variables itself.
         if in_compiled_call():
             for variable in list(_pending_variables()):
