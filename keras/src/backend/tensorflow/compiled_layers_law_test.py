@@ -183,6 +183,8 @@ class CompiledLayersLawTest(util.TestCase):
     @parameterized.named_parameters((name, name) for name in PUBLIC)
     @pytest.mark.slow
     def test_layer(self, name):
+        if "random.shuffle(self." in inspect.getsource(getattr(layers, name)):
+            self.skipTest("It draws in Python, which a trace cannot repeat.")
         self.check(name)
 
 

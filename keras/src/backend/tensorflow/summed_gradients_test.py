@@ -15,6 +15,7 @@ from keras.src import optimizers
 from keras.src import testing
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import optimizer_test_util as loop
+from keras.src.optimizers import lamb
 from keras.src.utils import rng_utils
 
 CLIPS = ("clipnorm", "global_clipnorm", "clipvalue")
@@ -102,11 +103,11 @@ class SummedGradientsTest(testing.TestCase, parameterized.TestCase):
 
         self.assert_as_one_device(Pair, compiled=False)
 
-    @parameterized.parameters("AdamW", "Nadam", "Lamb")
+    @parameterized.parameters(optimizers.AdamW, optimizers.Nadam, lamb.Lamb)
     @pytest.mark.slow
-    def test_with_decay_average_and_loss_scale(self, name):
+    def test_with_decay_average_and_loss_scale(self, cls):
         make = functools.partial(
-            getattr(optimizers, name),
+            cls,
             0.1,
             global_clipnorm=1.0,
             weight_decay=0.1,
