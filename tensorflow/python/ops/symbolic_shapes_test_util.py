@@ -252,19 +252,11 @@ class SweepTests(ComparisonTests):
 
   def test_orthogonal_wide_tall_and_kernel(self) -> None:
     make = self.case("Orthogonal", gain=1.5, seed=3)
-    # All factorize a 9x8 matrix, which XLA then compiles once.
     shapes = [(8, 9), (9, 8), (2, 2, 2, 9)]
-
-    def draw(dims: Any) -> Any:
-      parts = dims[:2], dims[1:3], dims[3:]
-      return [make()(f(*args)) for f, *args in zip(self.forms, parts, shapes)]
-
+    # One at a time: two QRs of seeded draws crash the XLA of 2.13 to 2.15.
     for mode in self.seeded_modes:
-      statics = self.run_in(mode, lambda _: [make()(s) for s in shapes], ())
-      symbolics = self.run_in(mode, draw, (8, 9, 8, 2, 2, 2, 9))
-      for symbolic, static in zip(symbolics, statics):
-        self.assertEqual(symbolic.dtype, static.dtype)
-        self.assertAllEqual(symbolic, static, mode)
+      for shape, form in zip(shapes, self.forms):
+        self.assert_like_static(mode, shape, [make], [form])
 
   def test_orthogonal_in_half_precision(self) -> None:
     make = self.case("Orthogonal", seed=3)
