@@ -272,12 +272,7 @@ class SweepTests(ComparisonTests):
         self.skipTest(f"This release has no QR kernel for {dtype.name}.")
       for shape in [(2, 2049), (2048, 2)]:
         self.assert_like_static("function", shape, [make], [_mixed], [dtype])
-    try:
-      self.assert_like_static("xla", (2, 2049), [make], [_mixed], [dtype])
-    except errors.InvalidArgumentError as error:
-      if "No registered 'StatelessRandomNormal" not in str(error):
-        raise
-      self.skipTest("This release's XLA draws no float16 at run time.")
+    self.assert_like_static("xla", (2, 2049), [make], [_mixed], [dtype])
 
   def test_zero_size(self) -> None:
     cases = [self.scaling(mode, "uniform") for mode in _FAN_MODES]

@@ -38,8 +38,12 @@ def factorize(matrix: tf.Tensor, dtype: tf.DType) -> list[Any]:
     if dtype != tf.float16:
         return factors(matrix)
     rows = matrix.shape.as_list()[0]
-    return tf.__internal__.smart_cond.smart_cond(
-        (tf.shape(matrix)[0] if rows is None else rows) > _MAX_FLOAT16_ROWS,
-        through_float32,
-        lambda: factors(matrix),
-    )
+    if rows is not None:
+        too_tall = rows > _MAX_FLOAT16_ROWS
+        return through_float32() if too_tall else factors(matrix)
+    # Not `cond`: before 2.13, XLA then draws other values, or none at all.
+    too_tall = tf.shape(matrix)[0] > _MAX_FLOAT16_ROWS
+    return [
+        tf.where(too_tall, wide, narrow)
+        for wide, narrow in zip(through_float32(), factors(matrix))
+    ]
