@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops import symbolic_shapes_test_util
 
@@ -15,6 +16,12 @@ class TfKerasTest(
     symbolic_shapes_test_util.SymbolicShapeTests, tf.test.TestCase
 ):
     module = inspect.getmodule(initializers.Orthogonal.__call__)
+
+    def test_constant_defaults_to_floatx(self):
+        for value in (1, np.arange(6.0)):
+            constant = initializers.Constant(value)
+            values = self.run_in("function", constant, (2, 3))
+            self.assertEqual(values.dtype, np.float32)
 
     def test_partition_offset_has_to_be_static(self):
         generator = initializers.HeNormal()._random_generator
