@@ -61,6 +61,6 @@ def build_scope(layer: Any) -> Iterator[None]:
         yield
         return
     scope = _BuildScope() if tracing.in_scratch_graph() else None
-    outside = tracing.outside_trace()
-    with tracing.replaced_scope(scope), outside, _for_all_replicas():
+    outside, kept = tracing.outside_trace(), tracing.kept_call_context()
+    with tracing.replaced_scope(scope), outside, kept, _for_all_replicas():
         yield

@@ -84,6 +84,25 @@ class TrainingModeTest(util.TestCase):
 
         self.assert_follows(Outer(), [False, True, False])
 
+    def test_mode_that_a_build_passes_does_not_stay(self):
+        class WarmsUp(layers.Layer):
+            def build(self, shape):
+                self.inner = Mode()
+                self.inner(tf.zeros(shape), training=True)
+
+            def call(self, x):
+                return self.inner(x)
+
+        class Outer(layers.Layer):
+            def build(self, shape):
+                self.inner = WarmsUp()
+
+            @tf.function
+            def call(self, x):
+                return self.inner(x)
+
+        self.assert_follows(Outer(), [None, None, True, False, None])
+
     @parameterized.product(options=OPTIONS, first=[True, False])
     def test_dropout(self, options, first):
         model = wrap(layers.Dropout(0.5, seed=1), **options)

@@ -63,6 +63,22 @@ def replaced_scope(scope: Any) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def kept_call_context() -> Iterator[None]:
+    """Undoes what layers called in here pass on to later ones, as `training`.
+
+    Left behind by shape inference or a `build`, it would reach the real call,
+    and stay in that call's trace.
+    """
+    context = global_state.get_global_attribute("current_call_ctx")
+    inherited = context and dict(vars(context))
+    try:
+        yield
+    finally:
+        if context:
+            context.__dict__ = inherited
+
+
+@contextlib.contextmanager
 def outside_trace() -> Iterator[None]:
     """Runs ops and creates variables as if nothing were being traced.
 
@@ -132,16 +148,13 @@ class InferenceScope(StatelessScope):
             variable._direct_assign(value)
 
     def __enter__(self) -> Any:
-        self._context = global_state.get_global_attribute("current_call_ctx")
-        self._inherited = self._context and dict(vars(self._context))
+        self._stack = contextlib.ExitStack()
+        self._stack.enter_context(kept_call_context())
         return super().__enter__()
 
     def __exit__(self, *args: Any, **kwargs: Any) -> None:
         super().__exit__(*args, **kwargs)
-        # The pass runs on default arguments. A `training` that it left behind
-        # would reach the real call, and stay in that call's trace.
-        if self._context:
-            self._context.__dict__ = self._inherited
+        self._stack.close()
         # A later trace of a compiled `call` may not create variables itself.
         if in_compiled_call():
             for variable in list(_pending_variables()):
