@@ -1,6 +1,7 @@
 """Reports which patches fit the installed nightlies, and which bugs upstream has fixed there.
 
-A patch whose tests all pass on the stock nightly is needed no longer.
+A patch whose tests all pass on the stock nightly is needed no longer. Tests that fail
+by accident, as on an import, say nothing about the bug, and are reported as broken.
 """
 
 import sys
@@ -20,8 +21,9 @@ def main() -> None:
             (install.root / path).write_bytes(data)
         print(install, flush=True)
         pytest = [sys.executable, "-m", "pytest", *sorted(tests)]
-        failed = outcomes.failures(outcomes.run(pytest, until_failure=True))
-        failing = {test.partition("::")[0] for test in failed}
+        on_stock = outcomes.run(pytest, until_failure=True)
+        failing = {test.partition("::")[0] for test in outcomes.failures(on_stock)}
+        proving = tests.difference(outcomes.unproved(on_stock, sorted(tests)))
         files = install.files
         for step in steps:
             try:
@@ -29,8 +31,13 @@ def main() -> None:
                 fit = "fits"
             except Error as error:
                 fit = f"DOES NOT FIT ({str(error).rpartition(': ')[2]})"
-            bug = "still there" if failing.intersection(step.patch.tests) else "FIXED UPSTREAM"
-            print(f"  {step.patch.name:36} bug {bug:15} {fit}")
+            if proving.intersection(step.patch.tests):
+                bug = "bug still there"
+            else:
+                bug = "TESTS BROKEN" if failing.intersection(step.patch.tests) else "FIXED UPSTREAM"
+            print(f"  {step.patch.name:36} {bug:16} {fit}")
+        for name, why in install.plan.skipped.items():
+            print(f"  {name:36} {why}")
 
 
 if __name__ == "__main__":
