@@ -60,7 +60,8 @@ class InitializerTests:
 
   def run_in(self, mode: str, fn: Any, shape: Any) -> Any:
     """Returns `fn(dims)`, where `dims` is `shape` but unknown while tracing."""
-    carrier = np.zeros([0, *shape], np.float32)
+    # Older NumPys would allocate all of `shape` for `zeros([0, *shape])`.
+    carrier = np.zeros(0, np.float32).reshape([0, *shape])
     if mode == "v1_graph":
       with ops.Graph().as_default(), session.Session() as sess:
         x = array_ops.placeholder(dtypes.float32, [None] * carrier.ndim)

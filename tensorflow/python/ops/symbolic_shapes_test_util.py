@@ -16,6 +16,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 from typing import Any
@@ -32,6 +33,7 @@ from tensorflow.python.ops import initializer_test_util
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import random_ops
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.ops import stateless_random_ops
 
 _FAN_MODES = ("fan_in", "fan_out", "fan_avg")
 _DISTRIBUTIONS = ("uniform", "truncated_normal", "untruncated_normal")
@@ -43,6 +45,21 @@ def _mixed(dims: Any, shape: Any) -> list[Any]:
     (math_ops.cast(dims[i], dtypes.int64), dims[i], n)[i % 3]
     for i, n in enumerate(shape)
   ]
+
+
+@functools.lru_cache(maxsize=None)
+def _xla_draws_float16() -> bool:
+  draw = def_function.function(
+    lambda: stateless_random_ops.stateless_random_uniform(
+      [1], [1, 2], dtype=dtypes.float16
+    ),
+    jit_compile=True,
+  )
+  try:
+    draw()
+  except errors.InvalidArgumentError:
+    return False
+  return True
 
 
 class ComparisonTests(initializer_test_util.InitializerTests):
@@ -105,6 +122,8 @@ class ComparisonTests(initializer_test_util.InitializerTests):
     """Compares each case in each form and dtype with its static result."""
     if mode not in self.seeded_modes:
       cases = [make for make in cases if "seed" not in make.keywords]
+    if mode == "xla" and dtypes.float16 in types and not _xla_draws_float16():
+      types = [dtype for dtype in types if dtype != dtypes.float16]
     grid = list(itertools.product(cases, types))
 
     def draw(shapes: Any) -> Any:
