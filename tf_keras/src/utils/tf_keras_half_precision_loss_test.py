@@ -1,6 +1,7 @@
 """Tests that half-precision losses are reduced in float32."""
 
 import sys
+import unittest
 
 import numpy as np
 import tensorflow as tf
@@ -11,13 +12,17 @@ try:
 except ImportError:
     from keras import losses
 
+utils = sys.modules[losses.Loss.__module__].losses_utils
+
 
 def mean_error(errors, dtype, weights=None, mask=None, **kwargs):
     y_pred = tf.cast(errors, dtype)[:, None]
     loss = losses.MeanAbsoluteError(**kwargs)
-    # `fit` takes this step in 2.10, and the loss itself in later releases.
-    utils = sys.modules[losses.Loss.__module__].losses_utils
-    weights = utils.apply_valid_mask(y_pred, weights, mask, loss.reduction)
+    if mask is not None:
+        if not hasattr(utils, "apply_valid_mask"):
+            raise unittest.SkipTest("Before 2.10 a mask is only a weight.")
+        # `fit` takes this step in 2.10, and the loss itself in later releases.
+        weights = utils.apply_valid_mask(y_pred, weights, mask, loss.reduction)
     return loss(tf.zeros_like(y_pred), y_pred, weights)
 
 
@@ -50,9 +55,10 @@ class HalfPrecisionLossTest(tf.test.TestCase, parameterized.TestCase):
         loss = mean_error(tf.where(mask, 3.0, 9.0), dtype, mask=mask)
         self.assert_rounded(loss, 3.0, dtype)
 
-    def test_other_reductions_keep_their_dtype(self):
-        mask = tf.constant([True, False])
-        weights = tf.constant([3.0, 3.0], tf.float16)
+    @parameterized.parameters(([3.0, 0.0], None), ([3.0, 3.0], [True, False]))
+    def test_other_reductions_keep_their_dtype(self, weights, mask):
+        mask = None if mask is None else tf.constant(mask)
+        weights = tf.constant(weights, tf.float16)
         for reduction, expected in (("sum", 6.0), ("none", [6.0, 0.0])):
             loss = mean_error(
                 [2.0, 2.0], tf.float16, weights, mask, reduction=reduction
