@@ -1,12 +1,15 @@
 """Tests that replicas leave the arrays of a Python data source as they are."""
 
 import numpy as np
+import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import layers
 from keras.src import models
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow import trainer
+from keras.src.trainers.data_adapters import generator_data_adapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 
@@ -36,6 +39,14 @@ class Views(PyDataset):
         return self.batches[index]
 
 
+def first_batch(source, strategy):
+    """The features that the replicas get first, put together again."""
+    epochs = trainer.TFEpochIterator(x=source, distribute_strategy=strategy)
+    batch = next(iter(epochs._get_iterator()))
+    parts = strategy.experimental_local_results(batch)
+    return np.concatenate([tf.nest.flatten(part)[0] for part in parts])
+
+
 class PythonBatchesTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("py_dataset", Views),
@@ -57,6 +68,25 @@ class PythonBatchesTest(parameterized.TestCase):
             return weights
 
         util.assert_like_one_device(case)
+
+    def test_an_adapter_may_distribute_its_own_dataset(self):
+        class Distributing(generator_data_adapter.GeneratorDataAdapter):
+            def get_tf_dataset(self):
+                dataset = super().get_tf_dataset()
+                return strategy.experimental_distribute_dataset(dataset)
+
+        strategy = util.mirrored(2)
+        x, _ = util.arrays(4)
+        adapter = Distributing(batch for batch in [(x,)])
+        np.testing.assert_array_equal(first_batch(adapter, strategy), x)
+
+    @parameterized.parameters(
+        "bfloat16", "bool", "complex64", "float8_e4m3fn", "uint64"
+    )
+    def test_any_dtype_reaches_the_replicas(self, dtype):
+        x = np.eye(4).astype(tf.as_dtype(dtype).as_numpy_dtype)
+        batches = (batch for batch in [(x,)])
+        np.testing.assert_array_equal(first_batch(batches, util.mirrored(2)), x)
 
 
 if __name__ == "__main__":
