@@ -88,7 +88,9 @@ def main(name: str, dtype: str, steps: int, controls: int) -> None:
     with strategy.scope():
         model = build(name)
         optimizer = tf.keras.optimizers.Adam(LEARNING_RATE)
-        optimizer.build(model.trainable_variables)
+        # Before Keras 2.11 an optimizer has no public way to make its variables.
+        make_variables = getattr(optimizer, "build", None) or optimizer._create_all_weights
+        make_variables(model.trainable_variables)
     own = optimizer.variables
     state = [*model.variables, *(own() if callable(own) else own)]
     start = [variable.numpy() for variable in state]
