@@ -64,8 +64,7 @@ class _Variant:
         layers: Any = weakref.WeakValueDictionary()
 
         def explicit(args: Any, kwargs: Any, masks: Any, values: Any) -> Any:
-            state = trace_state.current()
-            assert state is not None
+            state: Any = trace_state.current()  # Never `None` in a trace.
             state.is_explicit = True
             _set_masks((args, kwargs), masks)
             scope: Any = contextlib.nullcontext()
