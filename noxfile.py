@@ -132,7 +132,7 @@ def table(session: nox.Session) -> None:
 
 @nox.session
 def nightly(session: nox.Session) -> None:
-    """Reports which patches fit the nightlies, and which bugs upstream has fixed."""
+    """Reports which patches fit the nightlies and which bugs are fixed there, and tests them."""
     session.install("--quiet", "--pre", "--no-compile", "tf-nightly", "keras-nightly")
     session.install("--quiet", "--editable", ".", "pytest", "scipy")
     session.run("python", "tools/ci/nightly.py")

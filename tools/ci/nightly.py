@@ -1,9 +1,11 @@
 """Reports which patches fit the installed nightlies, and which bugs upstream has fixed there.
 
 A patch whose tests all pass on the stock nightly is needed no longer. Tests that fail
-by accident, as on an import, say nothing about the bug, and are reported as broken.
+by accident, as on an import, say nothing about the bug, and are reported as broken. Hunks that
+fit can still be wrong, so if all do, the quick tests also have to pass on the patched code.
 """
 
+import subprocess
 import sys
 
 import outcomes
@@ -13,9 +15,12 @@ from tfpatch import Error, installed, series
 
 def main() -> None:
     loaded = series.load()
+    quick_tests: set[str] = set()
+    all_fit = True
     for install in installed.find(loaded):
         steps = install.plan.steps
         tests = {test for step in steps for test in step.patch.tests} - set(loaded.slow_tests)
+        quick_tests |= tests
         # Not through `run --stock`, which refuses files that the series does not fit.
         for path, data in install.plan.support.items():
             (install.root / path).write_bytes(data)
@@ -31,6 +36,7 @@ def main() -> None:
                 fit = "fits"
             except Error as error:
                 fit = f"DOES NOT FIT ({str(error).rpartition(': ')[2]})"
+                all_fit = False
             if proving.intersection(step.patch.tests):
                 bug = "bug still there"
             else:
@@ -38,6 +44,10 @@ def main() -> None:
             print(f"  {step.patch.name:36} {bug:16} {fit}")
         for name, why in install.plan.skipped.items():
             print(f"  {name:36} {why}")
+    if not all_fit:
+        sys.exit("The patched code is untested, since a patch does not fit.")
+    patched = [sys.executable, "-m", "tfpatch", "run", "--", "pytest", "-q", *sorted(quick_tests)]
+    sys.exit(subprocess.call(patched))
 
 
 if __name__ == "__main__":
