@@ -38,6 +38,13 @@ def unscaled_by_hand(y_true, y_pred):
     return loss_module.unscale_loss_for_distribution(mse(y_true, y_pred))
 
 
+def as_users_code(definition):
+    """AutoGraph passes over Keras's modules, and in a checkout this is one."""
+    definition.__module__ = "__main__"
+    return definition
+
+
+@as_users_code
 class Subclass(metrics.Metric):
     def __init__(self):
         super().__init__()
@@ -45,6 +52,7 @@ class Subclass(metrics.Metric):
             0.0, synchronization=tf.VariableSynchronization.ON_READ
         )
 
+    @as_users_code
     def update_state(self, y_true, y_pred):
         if y_pred[0, 0] > 0:  # Needs AutoGraph.
             self.last.assign(mse(y_true, y_pred))
@@ -71,6 +79,7 @@ class MetricCallsTest(testing.TestCase, parameterized.TestCase):
             y_true, y_pred = tf.constant(Y_TRUE), tf.constant(Y_PRED)
             return metric(y_true, y_pred), loss(y_true, y_pred)
 
+        @as_users_code
         def converted_step():
             metric.update_state(tf.constant(Y_TRUE), tf.constant(Y_PRED))
             return metric.result(), loss(Y_TRUE, Y_PRED)
