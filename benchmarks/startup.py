@@ -17,7 +17,7 @@ def main() -> None:
         "status --require": lambda: measure(PYTHON, "-c", GATE),
         "run -- true": lambda: measure(*TFPATCH, "run", "--", "true"),
     }
-    stock, active, _, status, _ = compare(jobs, 5)
+    stock, active, _, status, _ = compare(jobs, 21)
     for clock in ("wall", "cpu"):
         base, both, gate = (getattr(cost, clock) for cost in (stock, active, status))
         print(f"  {clock}: activated import {both / base:.3f} x stock; status 1/{base / gate:.0f}")
