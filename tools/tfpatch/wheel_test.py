@@ -46,8 +46,8 @@ def refused(tfpatch, here):
     return run
 
 
-def test_version_note_and_instructions(tfpatch, here):
-    printed = tfpatch("wheel", make_wheel(here))
+def test_version_note_and_instructions(env, here):
+    printed = env.tfpatch("wheel", make_wheel(here))
     built = members(here / "dist/tensorflow-2.20.0+tfpatch.3-py3-none-any.whl")
     assert b"return ANSWER" in built["toy/core.py"] and b'"hello"' in built["toy/core.py"]
     assert built["toy/helper.py"] == b"ANSWER = 42\n"
