@@ -10,15 +10,18 @@ from __future__ import annotations
 import collections
 import threading
 import warnings
+import weakref
 from typing import Any
 from typing import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.autograph.core import ag_ctx
 
 from keras.src import ops
 from keras.src import tree
 from keras.src.backend.common import global_state
+from keras.src.backend.tensorflow import replica_limits
 from keras.src.backend.tensorflow import replica_sums
 from keras.src.backend.tensorflow import replica_turns
 from keras.src.losses import loss as loss_module
@@ -32,20 +35,21 @@ class _Step:
 
     Attributes:
         split: False if every replica has the whole batch.
-        rows: Each replica's rows of a split batch, if all are in this process.
+        rows: The rows of a split batch on each replica of this process.
+        has_all_rows: Whether those are all the replicas.
     """
 
-    def __init__(self, model: Any, data: Any) -> None:
+    def __init__(self, model: Any, data: Any, training: bool) -> None:
         self.model = model
+        self.training = training
         self.strategy = strategy = model.distribute_strategy
         self.split = replica_sums.is_split(data)
+        self.has_all_rows = self.split and not replica_sums.on_workers(strategy)
         self.rows: list[Any] = []
         self._meetings: dict[int, bool] = {}
         self._calls: Any = collections.Counter()
-        if self.split and not (
-            replica_sums.on_workers(strategy)
-            or isinstance(strategy, tf.distribute.TPUStrategy)
-        ):
+        self._assumed: Any = collections.defaultdict(list)
+        if self.split:
             parts = strategy.experimental_local_results(data)
             for device, part in zip(strategy.extended.worker_devices, parts):
                 with tf.device(device):
@@ -63,16 +67,48 @@ class _Step:
         self._calls[thread] += 1
         return self._meetings.setdefault(self._calls[thread], meet)
 
+    def assume(self, key: Any, count: Any, factor: Any) -> None:
+        """Notes a factor that a replica took without the others' counts.
+
+        The last replica to do so sees them all, and checks.
+        """
+        pairs = self._assumed[self._calls[threading.current_thread()], key]
+        pairs.append((count, factor))
+        if len(pairs) == len(self.rows):
+            total = sum(count for count, _ in pairs)
+            self._check(pairs, total, replica_limits.MISJUDGED)
+
+    def assume_even_rows(self) -> None:
+        # A nested function's trace also serves later steps, and stays silent.
+        _assume_even_rows.setdefault(self.model, set()).add(self.training)
+
+    def check_rows(self) -> None:
+        """Warns, after the step, if rows that had to be even were not."""
+        if self.rows and self.training in _assume_even_rows.get(self.model, ()):
+            (total,) = _totals(self.strategy, [[rows] for rows in self.rows])
+            even = [(rows, 1) for rows in self.rows]
+            self._check(even, total, replica_limits.NESTED)
+
+    def _check(self, pairs: list[Any], total: Any, message: str) -> None:
+        wrong: Any = False
+        for count, factor in pairs:
+            exact = self.strategy.num_replicas_in_sync * count
+            wrong |= abs(exact - factor * total) > 1e-9 * total
+        replica_limits.warn(self.model, message, wrong)
+
 
 # Not thread-local: each replica has a thread of its own.
 _steps: list[_Step] = []
+_assume_even_rows: Any = weakref.WeakKeyDictionary()
+
+
+def _running_step() -> _Step | None:
+    strategy = _steps and tf.distribute.get_strategy()
+    return next((s for s in _steps[::-1] if s.strategy is strategy), None)
 
 
 def _current_step() -> _Step | None:
-    if not (_steps and replica_turns.can_meet()):
-        return None
-    strategy = tf.distribute.get_strategy()
-    return next((s for s in _steps[::-1] if s.strategy is strategy), None)
+    return _running_step() if _steps and replica_turns.can_meet() else None
 
 
 def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
@@ -81,7 +117,16 @@ def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
     Only here are losses weighed. A custom loop scales as it sees fit.
     """
     strategy = model.distribute_strategy
-    if strategy.num_replicas_in_sync == 1 or model.jit_compile:
+    if strategy.num_replicas_in_sync == 1 or replica_sums.on_tpu(strategy):
+        return strategy.run(step_function, args=(data,))
+    training = step_function == model.train_step
+    if training and any(
+        getattr(weight, "overwrite_with_gradient", False)
+        for weight in model.trainable_weights
+    ):
+        replica_limits.warn(model, replica_limits.OVERWRITTEN)
+    if model.jit_compile:
+        replica_limits.warn(model, replica_limits.JIT)
         return strategy.run(step_function, args=(data,))
 
     def whole_loss(log: Any) -> Any:
@@ -91,23 +136,39 @@ def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
         # Logs are averaged next.
         return tf.add_n(parts) * (strategy.num_replicas_in_sync // len(parts))
 
-    entry = _Step(model, data)
+    entry = _Step(model, data, training)
     _steps.append(entry)
     try:
-        logs = strategy.run(step_function, args=(data,))
+        logs = strategy.run(_inlined(step_function), args=(data,))
     finally:
         _steps.remove(entry)
+    entry.check_rows()
     return tree.map_structure(whole_loss, logs)
+
+
+def _inlined(fn: Any) -> Any:
+    """The body of a step that is a `tf.function`, if one is being traced.
+
+    `strategy.run` would trace that body into a function of its own, whose cache
+    outlives the `_Step` that it refers to.
+    """
+    compiled = isinstance(fn, tf.__internal__.function.Function)
+    if not compiled or fn._jit_compile or tf.executing_eagerly():
+        return fn
+    status = ag_ctx.Status.ENABLED if fn._autograph else ag_ctx.Status.DISABLED
+    return tf.__internal__.autograph.tf_convert(
+        fn.python_function, ag_ctx.ControlStatusCtx(status)
+    )
 
 
 def compute_loss(compute: Callable[..., Any], *args: Any) -> Any:
     """Returns `compute(*args)`; within a step, this replica's share of it."""
-    if not _steps:
+    step = _running_step()
+    if step is None:
         return compute(*args)
-    step = _current_step()
-    batch = ReplicaBatch(step, args[:3]) if step else None
+    batch = ReplicaBatch(step, args[:3]) if replica_turns.can_meet() else None
     outer = current()
-    global_state.set_global_attribute("replica_batch", batch)
+    global_state.set_global_attribute("replica_batch", batch or _Nested(step))
     try:
         loss = compute(*args)
     finally:
@@ -130,6 +191,8 @@ def track_loss(metric: Any, loss: Any, sample_weight: Any) -> None:
     if batch is not None and batch.global_rows is not None:
         batch.track(metric, loss, batch.global_rows)
     else:
+        if _running_step():
+            loss = _unless_empty(loss, sample_weight)
         metric.update_state(loss, sample_weight=sample_weight)
 
 
@@ -149,16 +212,19 @@ def weigh_metric(fn: Any, value: Any, weight: Any) -> tuple[Any, Any]:
         return tf.reduce_sum(value) * step.strategy.num_replicas_in_sync, None
     if value.shape.rank != 0:
         return value, weight
-    if step.rows:
+    if getattr(fn, "_fn_kwargs", {}).get("ignore_class") is not None:
+        replica_limits.warn(step.model, replica_limits.IGNORED_CLASS)
+    batch = global_state.get_global_attribute("last_replica_batch")
+    if step.has_all_rows:
         weight = step.row_factor()
-    else:
-        batch = global_state.get_global_attribute("last_replica_batch")
-        if batch is None or batch.global_rows is None:
-            return value, weight
+    elif batch is not None and batch.global_rows is not None:
         weight = batch._row_factor
+    else:
+        weight = step.own_rows() > 0
+    weight = tf.cast(weight, tf.float32)
     # The mean of an empty replica is NaN.
     value = tf.where(tf.equal(weight, 0), tf.zeros_like(value), value)
-    return value, tf.cast(weight, tf.float32)
+    return value, weight
 
 
 class _Terms(NamedTuple):
@@ -179,6 +245,54 @@ class _Output(NamedTuple):
     weight: Any = None
     metric: Any = None
     static_rows: int | None = None
+
+
+class _Nested:
+    """Stands for a `ReplicaBatch` in a replica's own function or branch.
+
+    Such a trace can serve other callers too, so its numbers stay as they are.
+    """
+
+    def __init__(self, step: _Step) -> None:
+        self._step = step
+        self._terms: dict[int, _Terms] = {}
+        self._scaled_by_hand = False
+
+    def add_terms(
+        self, loss_fn: Any, values: Any, sample_weight: Any, mask: Any
+    ) -> None:
+        values = ops.convert_to_tensor(values)
+        if values.shape.rank != 0:
+            self._terms[id(loss_fn)] = _Terms(values, sample_weight, mask)
+
+    def add_output(
+        self, loss_fn: Any, value: Any, weight: Any, metric: Any, y_pred: Any
+    ) -> None:
+        if metric:
+            metric.update_state(
+                loss_module.unscale_loss_for_distribution(value),
+                sample_weight=tree.flatten(y_pred)[0].shape[0],
+            )
+
+    def share(self, compile_loss: Any, total: Any) -> Any:
+        loss_fns = [flat.loss for flat in compile_loss._flat_losses]
+        counted = [fn for fn in loss_fns if id(fn) in self._terms]
+        if len(counted) < len(loss_fns):
+            _warn_of_scalar(compile_loss)
+        self._scaled_by_hand = not counted
+        for fn in counted:
+            if fn.reduction in _MEANS and self._step.split:
+                self._step.assume_even_rows()
+                if _is_weighted(self._terms[id(fn)], fn.reduction):
+                    replica_limits.warn(self._step.model, replica_limits.NESTED)
+        return total
+
+    def share_additional(self, loss: Any, scaled: Any) -> Any:
+        # Unlike these, a weight regularizer's loss does not depend on rows.
+        layers = self._step.model._flatten_layers()
+        if not self._scaled_by_hand and any(layer._losses for layer in layers):
+            self._step.assume_even_rows()
+        return scaled
 
 
 class ReplicaBatch:
@@ -255,6 +369,8 @@ class ReplicaBatch:
             return _times(scaled, self._replicas)
         if self._row_factor is None:
             self._weigh([])
+        if self.scaled_by_hand:
+            return _unless_empty(scaled, _rows(self._data))
         return _times(scaled, self._row_factor)
 
     def track(self, metric: Any, loss: Any, weight: Any) -> None:
@@ -276,10 +392,10 @@ class ReplicaBatch:
     def _output(self, loss_fn: Any, value: Any) -> _Output:
         terms = self._terms.pop(id(loss_fn), None)
         if terms is None:  # It has a `__call__` of its own.
-            return _Output(value, None, None)
+            return _Output(_unless_empty(value, _rows(self._data)), None, None)
         reduced = loss_fn.reduction not in (None, "none")
         if (terms.values if reduced else value).shape.rank == 0:
-            terms = None
+            terms, value = None, _unless_empty(value, _rows(self._data))
         if terms and reduced and value.shape == (0,):
             value = tf.reduce_sum(value)  # `reduce_values` passed it through.
         customized = type(loss_fn).__call__ is not loss_module.Loss.__call__
@@ -316,10 +432,14 @@ class ReplicaBatch:
             for key, count in counts.items():
                 if key[0] == "dynamic":
                     totals[key] = count
-                elif tf.is_tensor(rows) and not tf.is_tensor(count):
+                    continue
+                if tf.is_tensor(rows) and not tf.is_tensor(count):
                     totals[key] = count * self._replicas  # Whatever the rows.
                 else:
                     counts[key], totals[key] = rows, sum(self._step.rows)
+                if key[0] == "terms":
+                    assumed = _factor(counts[key], totals[key], self._replicas)
+                    self._step.assume(key, count, assumed)
 
         def factor(key: tuple[str, int]) -> Any:
             return _factor(counts[key], totals[key], self._replicas)
@@ -346,12 +466,14 @@ class ReplicaBatch:
         While a replica waits, the others overwrite its Python state. So where
         the user's code could read that, they meet only if they have to.
         """
-        if not self._step.rows or not replica_turns.can_be_noticed(self._model):
+        if not self._step.has_all_rows:
+            return True
+        if not replica_turns.can_be_noticed(self._model, self._step.training):
             return True
         counted = [_first_batched(self._data)]
         for output in outputs:
             if output.terms and output.reduction in _MEANS:
-                if _weights(output.terms, output.reduction) is not None:
+                if _is_weighted(output.terms, output.reduction):
                     return True
                 counted.append(output.terms.values)
         rows = self._step.own_rows()
@@ -359,18 +481,8 @@ class ReplicaBatch:
 
     def _add_up(self, counts: list[Any]) -> list[Any]:
         def merge(strategy: Any, batch: Any) -> list[Any]:
-            local = [
-                replica._counts
-                for replica in strategy.experimental_local_results(batch)
-            ]
-            # Another worker's counts may be dynamic when these are not.
-            if not replica_sums.on_workers(strategy) and not any(
-                map(tf.is_tensor, tree.flatten(local))
-            ):
-                return [sum(column) for column in zip(*local)]
-            vectors = [tf.convert_to_tensor(row, tf.float64) for row in local]
-            (totals,) = replica_sums.sum_over_replicas(strategy, [vectors])
-            return tf.unstack(totals, len(counts))
+            local = strategy.experimental_local_results(batch)
+            return _totals(strategy, [replica._counts for replica in local])
 
         self._counts = counts
         return replica_turns.meet(self._model, merge, self)
@@ -378,6 +490,18 @@ class ReplicaBatch:
 
 # A count is a Python number where shapes are static, so that it adds no ops,
 # and a float64 scalar otherwise.
+
+
+def _totals(strategy: Any, local: list[list[Any]]) -> list[Any]:
+    """Adds up lists of counts, one for each replica of this process."""
+    # Another worker's counts may be dynamic when these are not.
+    if not replica_sums.on_workers(strategy) and not any(
+        map(tf.is_tensor, tree.flatten(local))
+    ):
+        return [sum(column) for column in zip(*local)]
+    vectors = [tf.convert_to_tensor(row, tf.float64) for row in local]
+    (totals,) = replica_sums.sum_over_replicas(strategy, [vectors])
+    return tf.unstack(totals, len(local[0]))
 
 
 def _first_batched(data: Any) -> Any:
@@ -414,17 +538,20 @@ def _is_selection(tensor: Any, rows: Any) -> bool:
     return False
 
 
-def _weights(terms: _Terms, reduction: str) -> Any:
-    """What each term counts for in a mean, or None if all count alike."""
-    _, weights, mask = terms
-    if reduction != "mean_with_sample_weight":
-        weights = None
-    return loss_module.apply_mask(weights, mask, "float64", "sum")
+def _is_weighted(terms: _Terms, reduction: str) -> bool:
+    """Whether the terms count for different amounts in a mean."""
+    return terms.mask is not None or (
+        terms.sample_weight is not None
+        and reduction == "mean_with_sample_weight"
+    )
 
 
 def _count(terms: _Terms, reduction: str) -> Any:
-    values, weights = terms.values, _weights(terms, reduction)
-    if weights is not None:
+    values, weights, mask = terms
+    if _is_weighted(terms, reduction):
+        if reduction != "mean_with_sample_weight":
+            weights = None
+        weights = loss_module.apply_mask(weights, mask, "float64", "sum")
         return tf.stop_gradient(tf.reduce_sum(ops.cast(weights, "float64")))
     if values.shape.is_fully_defined():
         return values.shape.num_elements()
@@ -446,8 +573,19 @@ def _where(condition: Any, constant: int, other: Any) -> Any:
 def _times(value: Any, factor: Any) -> Any:
     if not tf.is_tensor(factor) and factor == 1:
         return value
-    # The mean of an empty replica is NaN.
-    return tf.math.multiply_no_nan(value, ops.cast(factor, value.dtype))
+    # The mean of an empty replica is NaN. A GPU lacks this op for bfloat16.
+    dtype = tf.float32 if value.dtype == tf.bfloat16 else value.dtype
+    factor = ops.cast(factor, dtype)
+    product = tf.math.multiply_no_nan(tf.cast(value, dtype), factor)
+    return tf.cast(product, value.dtype)
+
+
+def _unless_empty(value: Any, rows: Any) -> Any:
+    """Zero for the NaN that is a mean of no rows. Any other value counts."""
+    if tf.get_static_value(rows) or not isinstance(value, tf.Tensor):
+        return value
+    undefined = tf.equal(rows, 0) & tf.math.is_nan(value)
+    return tf.where(undefined, tf.zeros_like(value), value)
 
 
 def _warn_of_scalar(compile_loss: Any) -> None:

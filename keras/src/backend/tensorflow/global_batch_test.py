@@ -15,6 +15,7 @@ from keras.src import losses
 from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow import replica_sums
 from keras.src.utils import rng_utils
 
 
@@ -105,6 +106,16 @@ class Decorated(CustomStep):
     train_step = tf.function(CustomStep.train_step)
 
 
+class DecoratedLoss(models.Sequential):
+    @tf.function
+    def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+        return super().compute_loss(x, y, y_pred, sample_weight)
+
+
+def plain_mean(y, y_pred):
+    return tf.reduce_mean((y - y_pred) ** 2)
+
+
 def averaged(y, y_pred):
     errors = ops.mean((y - y_pred) ** 2, axis=-1)
     return tf.nn.compute_average_loss(errors, global_batch_size=6)
@@ -141,6 +152,15 @@ def step_ops(model, data):
     batch = next(iter(strategy.experimental_distribute_dataset(data)))
     graph = step.get_concrete_function(batch).graph.as_graph_def()
     return {node.op for f in graph.library.function for node in f.node_def}
+
+
+def warned(run, *args, **kwargs):
+    """What `run` returns, and what Keras's replicas warned of meanwhile."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = run(*args, **kwargs)
+    messages = [str(warning.message) for warning in caught]
+    return result, [message for message in messages if "replica" in message]
 
 
 class EmptyReplicaTest(absltest.TestCase):
@@ -231,12 +251,151 @@ class GlobalBatchTest(parameterized.TestCase):
 
         util.assert_like_one_device(case)
 
+    @parameterized.parameters(False, True)
+    def test_own_metric_leaves_the_weights_alone(self, run_eagerly):
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile(
+                    "sgd",
+                    tf.function(positive_only),
+                    metrics=[lambda y, y_pred: y - y_pred],
+                    run_eagerly=run_eagerly,
+                )
+            x, y = util.arrays(4)
+            y = np.abs(y) * np.float32([[1, 1], [1, 1], [1, -1], [-1, 1]])
+            return util.fit(model, x, y, batch_size=4)
+
+        util.assert_like_one_device(case)
+
+    def test_step_that_is_a_tf_function(self):
+        class Branching(CustomStep):
+            @tf.function
+            def train_step(self, data):
+                x, y = data
+                if tf.size(x) >= 0:  # This needs AutoGraph.
+                    x = 2 * x
+                return CustomStep.train_step(self, (x, y))
+
+        def case(strategy):
+            model = compiled(strategy, cls=Branching)
+            results = []
+            for _ in range(2):
+                results.append(util.fit(model, *util.arrays(7), batch_size=6))
+                model.make_train_function(force=True)
+            return results
+
+        util.assert_like_one_device(case)
+
+    def test_layer_that_keeps_weights_beside_tensors(self):
+        class Masked(layers.Layer):
+            def build(self, shape):
+                weight = self.add_weight(shape[1:], "ones")
+                self.parts = {"w": weight, "mask": tf.constant([1.0, 0, 1])}
+                self.listed = [weight, tf.ones(3)]
+
+            def call(self, x):
+                self.parts["seen"] = x
+                return x * self.parts["w"] * self.parts["mask"]
+
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model(Masked())
+                model.compile("sgd", "mse")
+            return util.fit(model, *util.arrays(7), batch_size=6)
+
+        util.assert_like_one_device(case)
+
     def test_train_on_batch_counts_a_sum_once(self):
         def case(strategy):
             model = compiled(strategy, losses.MeanSquaredError("sum"))
             return model.train_on_batch(*util.arrays(5)), model.get_weights()
 
         util.assert_like_one_device(case)
+
+
+@pytest.mark.slow
+class NoSilenceTest(parameterized.TestCase):
+    def test_own_step_warns_once_if_rows_misjudge_the_counts(self):
+        model = compiled(
+            util.mirrored(2), tf.function(positive_only), CustomStep, False
+        )
+        x, y = util.arrays(4)
+        self.assertEmpty(warned(util.fit, model, x, np.abs(y))[1])
+        y = np.abs(y) * np.float32([[1], [1], [1], [-1]])
+        (message,) = warned(util.fit, model, x, y, epochs=2)[1]
+        self.assertIn("not in proportion", message)
+
+    def test_tf_function_warns_only_of_uneven_batches(self):
+        model = compiled(util.mirrored(2), cls=DecoratedLoss, penalty=False)
+        self.assertEmpty(warned(util.fit, model, *util.arrays(6))[1])
+        self.assertEmpty(warned(util.fit, model, *util.arrays(4))[1])
+        (message,) = warned(util.fit, model, *util.arrays(5), epochs=2)[1]
+        self.assertIn("`tf.function`", message)
+
+    def test_tf_function_warns_of_counts_that_it_hides(self):
+        loss = losses.MeanSquaredError("mean_with_sample_weight")
+        model = compiled(util.mirrored(2), loss, DecoratedLoss, False)
+        weights = np.arange(6.0)
+        _, (message,) = warned(
+            util.fit, model, *util.arrays(6), sample_weight=weights
+        )
+        self.assertIn("`tf.function`", message)
+
+    def test_jit_compile_warns(self):
+        model = compiled(util.mirrored(2), penalty=False)
+        model._jit_compile = True  # As before 3.16, which refuses it.
+        batch = tuple(map(tf.constant, util.arrays(6)))
+        model.make_test_function()
+        step = tf.function(lambda: model.test_function([batch]))
+        # A CPU cannot run it.
+        (message,) = warned(step.get_concrete_function)[1]
+        self.assertIn("jit_compile=False", message)
+
+    def test_float8_warns(self):
+        with util.mirrored(2).scope():
+            model = util.dense_model()
+            model.layers[0].quantize("float8")
+            model.compile("sgd", "mse")
+        self.assertEmpty(warned(model.evaluate, *util.arrays(6), verbose=0)[1])
+        (message,) = warned(util.fit, model, *util.arrays(6))[1]
+        self.assertIn("float8", message)
+
+    def test_ignore_class_in_a_metric_warns(self):
+        metric = losses.SparseCategoricalCrossentropy(True, ignore_class=0)
+        with util.mirrored(2).scope():
+            model = util.dense_model()
+            model.compile("sgd", metric, metrics=[metric])
+        x, y = util.arrays(6)[0], np.arange(6) % 2
+        (message,) = warned(model.evaluate, x, y, verbose=0)[1]
+        self.assertIn("ignore_class", message)
+
+    def test_scalar_mean_of_an_empty_replica_counts_for_nothing(self):
+        def loss_of(strategy):
+            model = compiled(strategy, plain_mean)
+            x, y = util.arrays(5)
+            return model.evaluate(x, y, batch_size=4, verbose=0)
+
+        # Scalars are summed as they are, but additional losses are not.
+        model = compiled(util.one_device(), None)
+        x, y = util.arrays(5)
+        additional = model.evaluate(x, y, batch_size=4, verbose=0)
+        expected = 2 * loss_of(util.one_device()) - additional
+        util.assert_same(loss_of(util.mirrored(2)), expected)
+
+    def test_scalar_mean_of_an_empty_replica_in_an_own_step(self):
+        model = compiled(util.mirrored(2), plain_mean, CustomStep)
+        result = util.fit(model, *util.arrays(5), batch_size=4)
+        self.assertTrue(np.isfinite(list(result["epochs"].values())).all())
+
+    def test_every_tpu_strategy_is_known(self):
+        for cls in (
+            tf.distribute.TPUStrategy,
+            tf.distribute.experimental.TPUStrategy,
+            tf.compat.v1.distribute.experimental.TPUStrategy,
+        ):
+            self.assertTrue(replica_sums.on_tpu(object.__new__(cls)))
+        self.assertFalse(replica_sums.on_tpu(util.mirrored(2)))
 
 
 @pytest.mark.slow

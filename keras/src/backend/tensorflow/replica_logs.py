@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras.src import tree
 from keras.src.backend.common.stateless_scope import StatelessScope
+from keras.src.backend.tensorflow import replica_limits
 from keras.src.backend.tensorflow import replica_sums
 
 # Methods with which a step's logs are known to be the metrics' results.
@@ -27,7 +28,7 @@ def reduce_logs(
     strategy = model.distribute_strategy
     if (
         strategy.num_replicas_in_sync == 1
-        or isinstance(strategy, tf.distribute.TPUStrategy)
+        or replica_sums.on_tpu(strategy)
         or model.jit_compile
         or not replica_sums.is_split(data)
         or not isinstance(logs, dict)
@@ -40,6 +41,8 @@ def reduce_logs(
         for metric in model.metrics
         if standard or metric.name in logs or metric is model._compile_metrics
     ]
+    if any(_is_shared(v, strategy) for m in metrics for v in m.variables):
+        replica_limits.warn(model, replica_limits.SHARED_METRICS)
     variables = [v for m in metrics for v in m.variables if _is_summed(v)]
     if not variables:
         return average(logs)
@@ -106,6 +109,15 @@ def _is_inherited(model: Any, name: str) -> bool:
     return module in (
         "keras.src.trainers.trainer",
         "keras.src.backend.tensorflow.trainer",
+    )
+
+
+def _is_shared(variable: Any, strategy: Any) -> bool:
+    value = variable.value
+    return (
+        variable.aggregation == "sum"
+        and not isinstance(value, tf.distribute.DistributedValues)
+        and getattr(value, "distribute_strategy", None) is strategy
     )
 
 

@@ -9,6 +9,12 @@ import tensorflow as tf
 
 from keras.src import tree
 
+_TPU_STRATEGIES = (
+    tf.distribute.TPUStrategy,
+    tf.distribute.experimental.TPUStrategy,
+    tf.compat.v1.distribute.experimental.TPUStrategy,
+)
+
 
 def on_workers(strategy: Any) -> bool:
     """Whether some of the strategy's replicas are in other processes."""
@@ -17,6 +23,11 @@ def on_workers(strategy: Any) -> bool:
         and strategy.extended._in_multi_worker_mode()
         and strategy.num_replicas_in_sync > 1
     )
+
+
+def on_tpu(strategy: Any) -> bool:
+    """Whether one trace serves all replicas, which therefore cannot meet."""
+    return isinstance(strategy, _TPU_STRATEGIES)
 
 
 def is_split(data: Any) -> bool:
@@ -43,10 +54,9 @@ def sum_over_replicas(strategy: Any, parts: Sequence[Sequence[Any]]) -> Any:
     sums = [tf.add_n(list(tensors)) for tensors in parts]
     if not on_workers(strategy):
         return sums
-    if len(sums) == 1:
-        return [strategy.reduce("SUM", sums[0], axis=None)]
-    dtypes = {value.dtype for value in sums}
-    common = dtypes.pop() if len(dtypes) == 1 else tf.float64
+    # A GPU refuses to all-reduce int32 and bfloat16.
+    single = all(value.dtype == tf.float32 for value in sums)
+    common = tf.float32 if single else tf.float64
     flat = [tf.reshape(tf.cast(value, common), [-1]) for value in sums]
     packed = strategy.reduce("SUM", tf.concat(flat, axis=0), axis=None)
     pieces = tf.split(packed, [value.shape.num_elements() for value in sums])

@@ -15,7 +15,6 @@ _TRAINERS = (
     "keras.src.trainers.trainer",
     "keras.src.backend.tensorflow.trainer",
 )
-_STEP_METHODS = ("train_step", "test_step", "compute_loss", "compute_metrics")
 
 
 def can_meet() -> bool:
@@ -37,9 +36,17 @@ def overrides(model: Any, *methods: str) -> bool:
     )
 
 
-def can_be_noticed(model: Any) -> bool:
-    """Whether a step runs code of the user's after it has computed the loss."""
-    if overrides(model, *_STEP_METHODS):
+def can_be_noticed(model: Any, training: bool = False) -> bool:
+    """Whether a step runs code of the user's after it has computed the loss.
+
+    What follows the optimizer does not count: the replicas meet there anyway.
+    """
+    step = "train_step" if training else "test_step"
+    if overrides(model, step, "compute_loss"):
+        return True
+    if training and model.trainable_weights:
+        return False
+    if overrides(model, "compute_metrics"):
         return True
     compiled = model._compile_metrics
     if compiled is None:
@@ -75,11 +82,7 @@ def meet(model: Any, merge: Callable[[Any, Any], Any], value: Any) -> Any:
         result = _watched_merge_call(merge, value)
     for attributes, name, held, items in kept:
         attributes[name] = held
-        if isinstance(held, list):
-            held[:] = items
-        elif isinstance(held, dict):
-            held.clear()
-            held.update(items)
+        _put_back(held, items)
     return result
 
 
@@ -122,6 +125,18 @@ def _items(held: Any) -> Any:
     if isinstance(held, dict):
         return dict(held)
     return list(held) if isinstance(held, list) else None
+
+
+def _put_back(held: Any, items: Any) -> None:
+    """Writes only what has changed: a built layer refuses weights anew."""
+    if isinstance(held, dict):
+        for key in held.keys() - items.keys():
+            del held[key]
+        for key, item in items.items():
+            if key not in held or held[key] is not item:
+                held[key] = item
+    elif isinstance(held, list) and [*map(id, held)] != [*map(id, items)]:
+        held[:] = items
 
 
 def _holds_tensors(held: Any) -> bool:

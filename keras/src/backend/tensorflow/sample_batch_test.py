@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from absl.testing import absltest
+from absl.testing import parameterized
 
 from keras.src import layers
 from keras.src import models
@@ -15,7 +16,7 @@ def setUpModule():
     util.split_cpu()
 
 
-class SampleBatchTest(absltest.TestCase):
+class SampleBatchTest(parameterized.TestCase):
     def test_generator_loses_no_batch(self):
         x, y = util.arrays(24)
 
@@ -37,6 +38,39 @@ class SampleBatchTest(absltest.TestCase):
                 model = util.dense_model()
                 model.compile("sgd", "mse")
             return util.fit(model, rows.shuffle(14, seed=1).batch(7), epochs=2)
+
+        util.assert_like_one_device(case)
+
+    @parameterized.parameters(False, True)
+    def test_call_that_needs_a_static_batch_size(self, from_generator):
+        class Flat(layers.Layer):
+            def call(self, x):
+                return tf.reshape(x, (x.shape[0], -1))
+
+        class Net(models.Model):
+            def __init__(self):
+                super().__init__()
+                self.flat, self.dense = Flat(), layers.Dense(2)
+
+            def call(self, x):
+                return self.dense(self.flat(x))
+
+        def case(strategy):
+            x, y = util.arrays(16)
+            rows = tf.data.Dataset.from_tensor_slices((x, y))
+            data = rows.shuffle(16, seed=1).batch(8)
+            if from_generator:  # It cannot tell its batch size.
+                data = tf.data.Dataset.from_generator(
+                    lambda: [(x[:8], y[:8]), (x[8:], y[8:])],
+                    output_signature=data.element_spec,
+                )
+            with strategy.scope():
+                rng_utils.set_random_seed(0)
+                model = Net()
+                model(x)
+                # Some releases trace their step on the dataset's specs.
+                model.compile("sgd", "mse", run_eagerly=True)
+            return util.fit(model, data)
 
         util.assert_like_one_device(case)
 
