@@ -48,6 +48,9 @@ def test_what_is_remembered_is_dropped_when_anything_changes(stock, root, here):
     for copy in here.glob("cache/*/files/toy/core.py"):
         copy.unlink()
     assert python(stock, quick) == "False 43 hello\n"
+    for compiled in here.glob("cache/**/*.pyc"):
+        compiled.write_bytes(compiled.read_bytes()[:40])
+    assert python(stock, quick) == "False 43 hello\n"
     write(stock.site, {"toy/core.py": "pass\n"})
     assert "patch answer does not fit" in python(stock, REFUSED)
 

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -138,8 +139,16 @@ def git(folder, *args):
     return subprocess.check_output(["git", "-C", folder, *args], text=True).strip()
 
 
+@pytest.fixture
+def public():
+    """A folder that other users can enter, which pytest's own are not."""
+    with tempfile.TemporaryDirectory(dir="/tmp" if os.name == "posix" else None) as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch, tmp_path):
+def _isolated(monkeypatch, tmp_path, public):
     """No index and nobody's git settings; a folder with a space and an accent."""
     folder = tmp_path / "mon café"
     folder.mkdir()
@@ -153,6 +162,7 @@ def _isolated(monkeypatch, tmp_path):
         "GIT_CONFIG_GLOBAL": os.devnull,
         "GIT_CONFIG_NOSYSTEM": "1",
         "PYTHONPATH": str(TOOLS),
+        "TMPDIR": str(public),
         "TFPATCH_CACHE": str(folder / "cache"),
     }
     for role in ("AUTHOR", "COMMITTER"):

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from importlib import util
 from pathlib import Path
 
+from tfpatch.overlay_hook import with_copy
+
 
 def cache_folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -32,8 +34,10 @@ def remember(
     series: str | os.PathLike[str] | None, overlay: Path, inputs: Iterable[Path], tops: list[str]
 ) -> None:
     """`inputs` are the files and folders that were read; `tops` the packages looked for."""
-    files = [*inputs, *Path(__file__).parent.glob("*.py"), *overlay.glob("**/*.*")]
-    paths = [str(path.absolute()) for path in files if path.suffix != ".pyc"]
+    files = [*inputs, *Path(__file__).parent.glob("*.py")]
+    files += [path for folder in with_copy(str(overlay)) for path in Path(folder).glob("**/*.*")]
+    paths = [str(path.absolute()) for path in files]
+    _file(series).touch(0o644)  # It names code to run, so no umask may open it to others.
     _file(series).write_text(json.dumps([str(overlay), paths, tops, _state(paths, tops)]))
 
 

@@ -7,16 +7,13 @@ worker can outlive the command that started it.
 import hashlib
 import json
 import os
-import py_compile
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import util
 from pathlib import Path
 
-from tfpatch import Error, memo, overlay_hook, warn
+from tfpatch import cache, overlay_hook
 from tfpatch.installed import Install
 from tfpatch.overlay_hook import TABLE
 from tfpatch.plan import Files
@@ -47,22 +44,9 @@ def _contents(wanted: Wanted, choice: str, checkout: Path | None) -> Files:
     }
     contents[TABLE] = json.dumps(table, sort_keys=True).encode()
     contents["sitecustomize.py"] = Path(overlay_hook.__file__).read_bytes()
+    # A file in that folder's place: Python would pass over a hook whose bytecode is damaged.
+    contents["__pycache__"] = b""
     return contents
-
-
-def _fill(folder: Path, contents: Files) -> None:
-    """Writes what is missing or damaged. A file appears whole, so no lock is needed."""
-    for name, data in contents.items():
-        path = folder / name
-        if not path.is_file() or path.read_bytes() != data:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as part:
-                part.write(data)
-            os.replace(part.name, path)
-        if name.endswith(".py") and not os.path.exists(util.cache_from_source(str(path))):
-            # As an installer would. By hash, since another process may write the file again.
-            by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
-            py_compile.compile(str(path), invalidation_mode=by_hash, quiet=2)
 
 
 def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path:
@@ -77,18 +61,7 @@ def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path
     digest = hashlib.sha256()
     for name, data in sorted(contents.items()):
         digest.update(f"{name} {len(data)} ".encode() + data)
-    cache = memo.cache_folder()
-    if os.pathsep in str(cache):
-        raise Error(f"PYTHONPATH cannot hold {cache}; set TFPATCH_CACHE to another folder")
-    folder = cache / digest.hexdigest()[:20]
-    try:
-        cache.mkdir(0o700, parents=True, exist_ok=True)
-        _fill(folder, contents)
-    except OSError as error:  # Many containers have no home that can be written to.
-        folder = Path(tempfile.mkdtemp(prefix="tfpatch-"))
-        warn(f"cannot write to {cache} ({error.strerror}), so using {folder}; set TFPATCH_CACHE")
-        _fill(folder, contents)
-    return folder
+    return cache.store(digest.hexdigest()[:20], contents)
 
 
 def variables(folder: Path) -> dict[str, str]:

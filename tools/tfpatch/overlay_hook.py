@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from importlib import machinery, util
 
 TABLE = "tfpatch-overlay.json"
+COPY = "tfpatch-copy.txt"  # Names a copy of the overlay, for users who cannot reach this one.
 
 _HERE = os.path.dirname(__file__)
 
@@ -78,10 +79,19 @@ def finders() -> list[OverlayFinder]:
     return [f for f in sys.meta_path if type(f).__name__ == "OverlayFinder"]  # type: ignore[misc]
 
 
+def with_copy(folder: str) -> list[str]:
+    try:
+        with open(os.path.join(folder, COPY), "rb") as file:
+            return [folder, os.fsdecode(file.read())]
+    except FileNotFoundError:
+        return [folder]
+
+
 def python_path(folder: str) -> str:
     """PYTHONPATH with the overlay in `folder` first, and no other."""
     before = os.environ.get("PYTHONPATH")
-    return os.pathsep.join([folder, *_no_overlays(before.split(os.pathsep) if before else [])])
+    others = _no_overlays(before.split(os.pathsep) if before else [])
+    return os.pathsep.join(with_copy(folder) + others)
 
 
 def enter(folder: str) -> None:
@@ -95,12 +105,19 @@ def _no_overlays(entries: list[str]) -> list[str]:
     return [entry for entry in entries if not os.path.exists(os.path.join(entry, TABLE))]
 
 
-def _run_hidden_sitecustomize() -> None:
-    spec = machinery.PathFinder.find_spec("sitecustomize", _no_overlays(sys.path))
+def _become_hidden_sitecustomize() -> None:
+    """Imports the one that this file hides. One ahead of it on the path has run already."""
+    later = sys.path[sys.path.index(_HERE) :] if _HERE in sys.path else sys.path
+    spec = machinery.PathFinder.find_spec("sitecustomize", _no_overlays(later))
     if spec and spec.loader:
-        spec.loader.exec_module(util.module_from_spec(spec))
+        module = sys.modules["sitecustomize"] = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, OverlayFinder())
-    _run_hidden_sitecustomize()
+    try:
+        sys.meta_path.insert(0, OverlayFinder())
+    except (OSError, ValueError, KeyError) as error:  # Python would go on, with stock code.
+        print(f"tfpatch: error: {_HERE} is damaged ({error}); start again", file=sys.stderr)
+        os._exit(2)
+    _become_hidden_sitecustomize()

@@ -1,6 +1,7 @@
 """`tfpatch run`: a command on the patched code, or on another choice of code."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,9 @@ from pathlib import Path
 
 from tfpatch import Error, installed, overlay, warn
 from tfpatch.series import Series, dependants
+
+# Python's flags up to one with which it would not find the overlay.
+_ISOLATED = re.compile(r"python[\d.]*(?:\.exe)?(?: -[WX] ?\S+| -[^\Wcm]+)* -[^\WcmWX]*([EIS])")
 
 
 def environment(
@@ -51,6 +55,8 @@ def execute(command: Sequence[str], env: dict[str, str], become: bool) -> int:
     program = shutil.which(command[0], path=env["PATH"])
     if program is None:
         raise Error(f"cannot run {command[0]}: there is no such program")
+    if isolated := _ISOLATED.match(" ".join([Path(program).name, *command[1:]])):
+        warn(f"python -{isolated[1]} runs the installed code; call tfpatch.activate() instead")
     if become and os.name == "posix":
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)

@@ -1,13 +1,15 @@
 """Tests `tfpatch run` and its overlays."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from tfpatch.conftest import CORE, SERIES, SHOW, make_wheel, write
+from tfpatch import cache
+from tfpatch.conftest import CORE, SERIES, SHOW, Environment, make_wheel, write
 
 
 @pytest.mark.parametrize("installed", ["stock", "patched"])
@@ -117,3 +119,90 @@ def test_an_overlay_is_never_laid_over_a_later_upgrade(stock, here):
     newer = make_wheel(here, version="2.21.0", files={"toy/core.py": CORE + b"# New.\n"})
     code = f"import zipfile; zipfile.ZipFile({str(newer)!r}).extractall({str(stock.site)!r}); "
     assert "was reinstalled" in stock.tfpatch("run", "--", "python", "-c", code + SHOW, status=1)
+
+
+@pytest.mark.parametrize("flags", [[], ["-O"]])
+def test_truncated_bytecode_is_rebuilt(stock, here, monkeypatch, flags):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    command = ["run", "--", "python", *flags, "-c", SHOW]
+    stock.tfpatch(*command)
+    compiled = [p for p in here.glob("cache/**/*.pyc") if "opt" not in p.name or "site" in p.name]
+    assert compiled
+    for path in compiled:
+        path.write_bytes(path.read_bytes()[:40])
+    assert stock.tfpatch(*command) == "42 hello\n"
+
+
+def test_an_overlay_damaged_under_a_command_stops_its_children(stock):
+    damage = 'echo > "${PYTHONPATH%%:*}/tfpatch-overlay.json"; python -c "$0"'
+    printed = stock.tfpatch("run", "--", "sh", "-c", damage, SHOW, status=2)
+    assert "is damaged" in printed and "41" not in printed
+
+
+@pytest.mark.parametrize("umask", [0o000, 0o077])
+def test_others_may_read_an_overlay_and_never_write_it(stock, here, umask):
+    subprocess.run(stock.command("run", "--", "python", "-c", SHOW), umask=umask, check=True)
+    for path in [here / "cache", *here.glob("cache/**/*")]:
+        assert path.stat().st_mode & 0o777 == (0o755 if path.is_dir() else 0o644), path
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can change its user")
+@pytest.mark.parametrize("home_mode, squatted", [(0o755, False), (0o700, False), (0o700, True)])
+def test_a_command_that_drops_to_another_user(root, here, public, monkeypatch, home_mode, squatted):
+    python = shutil.which("python3", path=os.defpath)  # Ours may lie in root's home.
+    if not python:
+        pytest.skip("needs a Python that every user can run")
+    env = Environment(public / "env", root)
+    env.unpack(make_wheel(here))
+    (public / "home/.cache").mkdir(parents=True)
+    (public / "home").chmod(home_mode)
+    monkeypatch.setenv("TFPATCH_CACHE", str(public / "home/.cache/tfpatch"))
+    if squatted:
+        (public / "tfpatch-root").mkdir()
+        os.chown(public / "tfpatch-root", 65534, 65534)
+    child = [python, "-c", f"import sys; sys.path.append({str(env.site)!r}); {SHOW}"]
+    drop = f"import subprocess; subprocess.run({child!r}, user=65534, group=65534, extra_groups=[])"
+    activated = f"import tfpatch; tfpatch.activate({str(root)!r}); {drop}"
+    for command in (env.command("run", "--", "python"), [env.python], [env.python]):
+        code = drop if command[1:] else activated
+        assert subprocess.check_output([*command, "-c", code], umask=0o077) == b"42 hello\n"
+        assert not (squatted and any((public / "tfpatch-root").iterdir()))
+        for hook in public.glob("tfpatch-*/**/sitecustomize.py"):
+            hook.unlink()  # As a cleaner of temporary files would.
+
+
+def test_a_sitecustomize_package_stays_importable(stock):
+    files = {"__init__.py": "from . import one\nprint('ran')", "one.py": "", "two.py": "N = 7"}
+    write(stock.site / "sitecustomize", files)
+    code = f"from sitecustomize import one, two; print(two.N); {SHOW}"
+    assert stock.tfpatch("run", "--", "python", "-c", code).endswith("ran\n7\n42 hello\n")
+
+
+def test_a_launcher_whose_sitecustomize_hands_on(stock, here):
+    hand_on = """import sys, importlib.machinery as m, importlib.util as u
+spec = m.PathFinder.find_spec("sitecustomize", sys.path[1:])
+spec.loader.exec_module(u.module_from_spec(spec))
+print("launched")"""
+    write(here, {"launcher/sitecustomize.py": hand_on})
+    launch = 'PYTHONPATH=launcher:$PYTHONPATH python -c "$0"'
+    assert stock.tfpatch("run", "--", "sh", "-c", launch, SHOW) == "launched\n42 hello\n"
+
+
+@pytest.mark.parametrize(
+    "flags, warns", [("-I", True), ("-X utf8 -uE", True), ("-Wignore::ImportWarning -u", False)]
+)
+def test_flags_that_shut_the_overlay_out(stock, flags, warns):
+    printed = stock.tfpatch("run", "--", "python", *flags.split(), "-c", SHOW, "-I")
+    assert ("41 hi" in printed, "runs the installed code" in printed) == (warns, warns)
+
+
+def test_a_file_that_another_process_wrote_and_holds_open_on_windows(here, monkeypatch):
+    def replace(part, target):
+        target.write_bytes(b"theirs")
+        raise PermissionError
+
+    monkeypatch.setattr(os, "replace", replace)
+    cache.fill(here / "overlay", {"a": b"theirs"})
+    with pytest.raises(PermissionError):
+        cache.fill(here / "overlay", {"b": b"ours"})
+    assert sorted(os.listdir("overlay")) == ["a", "b"]

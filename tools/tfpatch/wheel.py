@@ -2,7 +2,7 @@
 
 import os
 import re
-import tempfile
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -168,16 +168,18 @@ def build(
     change: Callable[[Official], Change] = by_series,
 ) -> list[Built]:
     """Patches every wheel of `sources` into `out`, or none of them."""
+    # Not `mkdtemp`: on Windows, a wheel would keep that folder's owner-only rights.
+    scratch = out / f".tfpatch-{os.urandom(8).hex()}"
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        # Unfinished files do not end in .whl, so a killed build leaves none that does.
-        with tempfile.TemporaryDirectory(prefix=".tfpatch-", dir=out) as scratch:
-            parts, built = {}, {}
-            for index, source in enumerate(sources):
-                part = Path(scratch, f"{index}.part")
-                name, release = _repack(series, source, part, change)
-                parts[out / name], built[name] = part, Built(out / name, release)
-            _publish(parts)
+        scratch.mkdir(parents=True)
+        parts, built = {}, {}
+        for index, source in enumerate(sources):
+            part = scratch / f"{index}.part"  # A killed build leaves no unfinished .whl.
+            name, release = _repack(series, source, part, change)
+            parts[out / name], built[name] = part, Built(out / name, release)
+        _publish(parts)
     except OSError as error:
         raise Error(f"cannot write to {out}: {error.strerror}") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
     return list(built.values())
