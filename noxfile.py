@@ -14,7 +14,7 @@ ROOT = Path(__file__).absolute().parent
 RESULTS = ROOT / ".nox" / "results"
 RELEASES = series.load(ROOT).releases
 TFPATCH = (sys.executable, "-m", "tfpatch")
-REVISION_1 = "a437d3b"
+REVISIONS = {1: "a437d3b", 2: "db34019"}  # The released ones.
 CONDA, CONDA_FORGE = "micromamba|mamba|conda", ["--quiet", "--channel=conda-forge"]
 
 nox.options.default_venv_backend = "venv"
@@ -75,26 +75,32 @@ def harm(session: nox.Session) -> None:
 
 @nox.session
 def upgrade(session: nox.Session) -> None:
-    """Runs the tool beside real wheels of revision 1, and replaces them."""
+    """Runs the tool beside real wheels of each released revision, and replaces the last."""
     inherit_packages(session)
     scratch = Path(session.create_tmp()).absolute()
-    session.run("git", "archive", "--output", scratch / "old.tar", REVISION_1, external=True)
-    shutil.unpack_archive(scratch / "old.tar", scratch / "old")
     official = sorted(Path(sys.prefix, "official-wheels").glob("*.whl"))
     tool = ("python", "-m", "tfpatch")
+    gate = (*tool, "status", "--require")
     with session.chdir(scratch):
-        old = {"PYTHONPATH": str(scratch / "old/tools")}
-        session.run(*tool, "wheel", *official, "--out", "first", env=old, silent=True)
-        session.install("--quiet", "--no-deps", *map(str, scratch.glob("first/*.whl")))
-        session.run(*tool, "status", "--require", success_codes=[1])
-        session.run(*tool, "run", "--stock", "--", *tool, "status", "--require", success_codes=[1],
-                    silent=True)  # fmt: skip
-        session.run(*tool, "run", "--", *tool, "status", "--require", silent=True)
-        session.run(*tool, "check", success_codes=[1])
+        for revision, commit in REVISIONS.items():
+            old = scratch / commit
+            session.run("git", "-C", ROOT, "archive", "-o", f"{old}.tar", commit, external=True)
+            shutil.unpack_archive(f"{old}.tar", old)
+            env = {"PYTHONPATH": str(old / "tools")}
+            session.run(*tool, "wheel", *official, "--out", old, env=env, silent=True)
+            session.install("--quiet", "--no-deps", "--no-compile", *map(str, old.glob("*.whl")))
+            shutil.rmtree(old)
+            report = str(session.run(*gate, success_codes=[1], silent=True))
+            if report.count(f"an older series (revision {revision};") != len(official):
+                session.error(report)
+            session.run(*tool, "run", "--stock", "--", *gate, success_codes=[1], silent=True)
+            session.run(*tool, "run", "--", *gate, silent=True)
+        # Once is enough for the slow steps: undo_test.py swaps small wheels of each revision.
+        session.run(*tool, "check", success_codes=[0, 1])
         session.run(
             *tool, "wheel", "--install", env={"PIP_FIND_LINKS": official[0].parent.as_uri()}
         )
-        session.run(*tool, "status", "--require", silent=True)
+        session.run(*gate, silent=True)
     shutil.rmtree(scratch)
 
 

@@ -13,7 +13,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 __all__ = ["Error", "__version__", "activate", "status"]
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 
 class Error(Exception):

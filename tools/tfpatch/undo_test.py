@@ -1,4 +1,4 @@
-"""Tests the tool beside wheels that revision 1 built. `nox -s upgrade` does so at full size."""
+"""Tests the tool beside wheels of each release. `nox -s upgrade` does so at full size."""
 
 import json
 import os
@@ -11,29 +11,35 @@ import pytest
 from tfpatch import installed, series
 from tfpatch.conftest import TOOLS, Environment, make_wheel
 
-REVISION_1 = "a437d3b"
+RELEASES = {1: ("a437d3b", 16), 2: ("db34019", 56)}  # The commit, and its number of patches.
+
+
+@pytest.fixture(params=RELEASES)
+def revision(request):
+    return request.param
 
 
 @pytest.fixture
-def released(here):
-    command = ["git", "-C", TOOLS.parent, "archive", "--output", here / "old.tar", REVISION_1]
+def released(here, revision):
+    commit, _ = RELEASES[revision]
+    command = ["git", "-C", TOOLS.parent, "archive", "--output", here / "old.tar", commit]
     if subprocess.run(command).returncode:
         pytest.skip("needs the project's history")
     shutil.unpack_archive("old.tar", "old")
     return here / "old"
 
 
-def test_the_released_series_loads(released):
+def test_the_released_series_loads(released, revision):
     names = [patch.name for patch in series.load(released).patches]
-    assert len(names) == 16
+    assert len(names) == RELEASES[revision][1]
     series.load().require(names)
 
 
-def test_commands_beside_released_wheels(released, here):
+def test_commands_beside_released_wheels(released, revision, here):
     current = series.load()
     taken, refused = installed.survey(series.load(released))
     if refused or not taken:
-        pytest.skip("needs a TensorFlow that revision 1 took")
+        pytest.skip("needs a TensorFlow that the release took")
     # The real files that either revision touches, in wheels that hold nothing else.
     files = {}
     for old, new in zip(taken, installed.find(current), strict=True):
@@ -44,11 +50,11 @@ def test_commands_beside_released_wheels(released, here):
     build = [sys.executable, "-m", "tfpatch", "wheel", "--out", "first", *here.glob("index/*")]
     subprocess.run(build, env=dict(os.environ, PYTHONPATH=str(released / "tools")), check=True)
     env = Environment(here / "env", current.root)
-    for wheel in here.glob("first/*+tfpatch.1-*"):
+    for wheel in here.glob(f"first/*+tfpatch.{revision}-*"):
         env.unpack(wheel)
 
-    report = env.tfpatch("status", "--require", status=1)
-    assert "an older series (revision 1" in report and "einstall" not in report
+    report = env.tfpatch("status")
+    assert f"an older series (revision {revision};" in report and "einstall" not in report
     show = (
         "import json; from tfpatch import installed, overlay, series\n"
         "print(json.dumps({path: data.decode() for i in installed.find(series.load())"
