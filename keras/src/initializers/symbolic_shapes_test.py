@@ -133,6 +133,14 @@ class SymbolicShapeTest(ComparisonTestCase):
     def test_mixed_dtypes_reach_the_ops(self):
         self.assert_like_static("function", (3, 5), plain_cases(), [mixed])
 
+    @parameterized.parameters(("int16", "int64"), ("int64", "uint8"))
+    def test_other_integers_beside_int64(self, first, second):
+        def form(dims, shape):
+            return tf.cast(dims[0], first), tf.cast(dims[1], second)
+
+        cases = [*shaped_cases(), orthogonal(), *plain_cases()]
+        self.assert_like_static("function", (3, 5), cases, [form])
+
     def test_tensor_as_scale(self):
         case = scaling("fan_in", "uniform")
         expected = case((3, 5))

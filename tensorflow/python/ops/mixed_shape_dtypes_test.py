@@ -12,9 +12,10 @@
 # See the License for the specific language governing permissions and
 # limitations under the License.
 # ==============================================================================
-"""Tests shapes that list both int32 and int64 tensors."""
+"""Tests shapes that list tensors of several integer dtypes."""
 
 import functools
+import itertools
 
 from tensorflow.python.compat import v2_compat
 from tensorflow.python.framework import constant_op
@@ -51,9 +52,25 @@ class MixedShapeDtypesTest(
       self.assertAllEqual(narrow_first, static)
       self.assertAllEqual(wide_first, static)
 
+  def test_every_integer_dtype(self):
+    names = "int8", "int16", "uint8", "uint16", "uint32", "uint64"
+
+    def draw(dims):
+      shapes = [(2, 3)]
+      for name, other in itertools.product(names, ("int32", "int64")):
+        for pair in (name, other), (other, name):
+          shapes.append([math_ops.cast(dims[i], pair[i]) for i in range(2)])
+      return [[op(shape) for op in _OPS] for shape in shapes]
+
+    static, *mixed = self.run_in("v1_graph", draw, (2, 3))
+    self.assertAllEqual(mixed, [static] * len(mixed))
+
   def test_eager(self):
-    dims = [constant_op.constant(2), constant_op.constant(3, dtypes.int64)]
-    for op in _OPS:
+    for op, dtype in itertools.product(_OPS, (dtypes.int32, dtypes.int16)):
+      dims = [
+        constant_op.constant(2, dtype),
+        constant_op.constant(3, dtypes.int64),
+      ]
       self.assertEqual(op(dims).shape, (2, 3))
       self.assertEqual(op(dims[::-1]).shape, (3, 2))
 

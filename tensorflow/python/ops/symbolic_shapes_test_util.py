@@ -254,6 +254,17 @@ class SweepTests(ComparisonTests):
     for mode in self.modes:
       self.assert_like_static(mode, (3, 5), self.plain_cases(), self.forms)
 
+  def test_other_integers_beside_int64(self) -> None:
+    self.skip_unless_ops_take_mixed_shapes()
+    forms = [
+      lambda dims, _, pair=pair: [
+        math_ops.cast(dims[i], pair[i]) for i in range(2)
+      ]
+      for pair in (("int16", "int64"), ("int64", "uint8"))
+    ]
+    cases = self.shaped_cases() + self.plain_cases()
+    self.assert_like_static("function", (3, 5), cases, forms)
+
   def test_variance_scaling_options(self) -> None:
     cases = [
       self.scaling(*pair)
