@@ -80,6 +80,22 @@ class KerasLossTest(util.TestCase):
         for replicas in (2, 4):
           self.assertAllClose(util.total(util.mirrored(replicas), loss), 3.0)
 
+  def test_loss_traced_in_scope_warns_with_another_count(self):
+    for keras in _PACKAGES.values():
+      strategy = util.mirrored(2)
+      with strategy.scope():
+        loss = util.function(_loss_of(keras)).get_concrete_function()
+        size = util.function(lambda s=strategy: 8 * s.num_replicas_in_sync)
+        size = size.get_concrete_function()
+      with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*num_replicas_in_sync")
+        self.assertAllClose(util.total(strategy, loss), 3.0)
+        self.assertAllEqual(size(), 16)
+        with self.assertRaisesRegex(RuntimeWarning, "=2 but .*=4,"):
+          util.total(util.mirrored(4), loss)
+        with self.assertRaisesRegex(RuntimeWarning, "=2 but .*=1,"):
+          loss()
+
   def test_py_function(self):
     for keras in _PACKAGES.values():
       loss = _loss_of(keras)

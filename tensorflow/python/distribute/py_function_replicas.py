@@ -71,6 +71,25 @@ def bind(func: Callable[..., Any]) -> Callable[..., Any]:
   return bound
 
 
+def watch(func: Callable[..., Any]) -> Callable[..., Any]:
+  """Returns `func`, made to warn of a loss that misses the other replicas."""
+  mode = replica_count.thread_mode(ops.get_default_graph())
+  if mode is None or mode.replica_context is None:
+    return func
+  count = replica_count.current()
+  if count is None or count == 1 or _in_metric():
+    return func
+
+  def watched(*args: Any) -> Any:
+    previous, _carried.num_unseen = _carried.num_unseen, count
+    try:
+      return func(*args)
+    finally:
+      _carried.num_unseen = previous
+
+  return watched
+
+
 def default_num_replicas() -> int:
   """Returns the `num_replicas_in_sync` of the default strategy."""
   count = _carried.num_replicas

@@ -139,6 +139,8 @@ def _mark(graph: Any, read: _Read, divisor: str) -> None:
   if key in marks:
     return
   marks[key] = read
+  if not ops.executing_eagerly_outside_functions():
+    return  # A v1 graph derives op seeds from its number of ops.
   attrs = {_MARKER_ATTR: attr_value_pb2.AttrValue(i=read.num_replicas)}
   if read.scales_loss:
     attrs[_DIVISOR_ATTR] = attr_value_pb2.AttrValue(s=divisor.encode())
@@ -168,11 +170,7 @@ def _mark_open_traces(read: _Read, divisor: str = "") -> None:
 
 
 def _tracing() -> bool:
-  # A v1 graph derives op seeds from its number of ops, so it gets no marker.
-  return (
-      not context.executing_eagerly()
-      and ops.executing_eagerly_outside_functions()
-  )
+  return not context.executing_eagerly() and ops.inside_function()
 
 
 def _record_loss(num_replicas: int, loss: Any) -> None:
@@ -220,8 +218,24 @@ def _loss_that_keras_scales() -> Any:
   return None
 
 
+def _check_numpy_function() -> None:
+  """Warns if a `tf.numpy_function` hides the replicas from a library loss."""
+  count = replica_count.carried.num_unseen
+  if count != 1 and not replica_count.thread_mode(ops.get_default_graph()):
+    warnings.warn(
+        "Inside `tf.numpy_function`, `tf.nn.compute_average_loss` and "
+        "`tf.nn.scale_regularization_loss` scale a loss for 1 replica, but "
+        f"{count} replicas run it. Pass `global_batch_size`, or call them "
+        "outside the `tf.numpy_function`.",
+        ReplicaCountWarning,
+        stacklevel=2,
+    )
+
+
 def record_read(num_replicas: int) -> None:
   """Notes that the function being traced, if any, read `num_replicas`."""
+  if _open_loss.counts is not None:
+    _check_numpy_function()
   if not isinstance(num_replicas, int) or not _tracing():
     return
   if _open_loss.counts is not None:
@@ -233,6 +247,20 @@ def record_read(num_replicas: int) -> None:
   else:
     name = getattr(ops.get_default_graph(), "name", "")
     _mark_open_traces(_Read(num_replicas, name, scales_loss=False))
+
+
+def record_read_in_scope(strategy: Any, num_replicas: int) -> None:
+  """Notes a read in the cross-replica context of `strategy`, by a Keras loss.
+
+  Other reads there, such as for a batch size, are about that strategy.
+  """
+  if not isinstance(num_replicas, int) or not _tracing():
+    return
+  mode = replica_count.thread_mode(ops.get_default_graph())
+  if mode is not None and mode.strategy is strategy:
+    loss = _loss_that_keras_scales()
+    if loss is not None:
+      _record_loss(num_replicas, loss)
 
 
 def in_replica_of(strategy: Any, is_default: bool) -> bool:

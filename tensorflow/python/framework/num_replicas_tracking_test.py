@@ -313,6 +313,19 @@ class WarningTest(util.TestCase):
       self.assertAllClose(session.run(def_function.function(_average)(_X)), 3.0)
     self.assertNotIn("num_replicas", str(graph.as_graph_def()))
 
+  def test_concrete_function_in_a_v1_graph_warns(self):
+    with ops.Graph().as_default(), session_lib.Session() as session:
+      loss = _concrete(_average)
+      unused = _concrete(_unused_losses)
+      retraced = util.function(lambda: _average(_X))
+      strategy = util.mirrored(2)
+      with self.assert_warnings():
+        self.assertAllClose(session.run([loss(), retraced()]), [3.0, 3.0])
+        strategy.run(unused)
+        strategy.run(retraced)
+      with self.assert_warnings((1, 2)):
+        strategy.run(loss)
+
 
 if __name__ == "__main__":
   test.main()

@@ -35,6 +35,8 @@ class _Carried(threading.local):
   num_replicas = 1
   # The number of replicas that run the body.
   num_callers = 1
+  # The number of replicas that run the body of a `tf.numpy_function`.
+  num_unseen = 1
 
 
 carried = _Carried()
