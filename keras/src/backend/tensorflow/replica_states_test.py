@@ -36,10 +36,21 @@ def predict(strategy, model, x, rows):
 
 
 class StatefulRNNTest(parameterized.TestCase):
+    def skip_unless_unknown_batch_sizes_trace(self):
+        model = stateful(util.one_device(), 2)
+        try:
+            tf.function(model, autograph=False).get_concrete_function(
+                tf.TensorSpec((None, 2, 3))
+            )
+        except tf.errors.OperatorNotAllowedInGraphError:
+            self.skipTest("Keras 3.12 and 3.13 need a static batch size.")
+
     @parameterized.product(
         layer=[layers.SimpleRNN, layers.LSTM, layers.GRU], rows=[2, None]
     )
     def test_state_of_the_global_batch_is_refused(self, layer, rows):
+        if rows is None:
+            self.skip_unless_unknown_batch_sizes_trace()
         strategy = util.mirrored(2)
         model = stateful(strategy, 4, layer).layers[0]
         error = ValueError if rows else tf.errors.InvalidArgumentError
@@ -47,6 +58,7 @@ class StatefulRNNTest(parameterized.TestCase):
             predict(strategy, model, X[:2], rows)
 
     def test_unknown_batch_size_that_fits(self):
+        self.skip_unless_unknown_batch_sizes_trace()
         strategy = util.mirrored(2)
         plain = stateful(util.one_device(), 2)
         util.assert_same(
