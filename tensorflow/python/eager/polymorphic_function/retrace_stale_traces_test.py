@@ -33,6 +33,18 @@ class RetraceStaleTracesTest(test.TestCase):
           lambda term=term: state["term"] == term)
     self.assertEqual(add.experimental_get_tracing_count(), 3)
 
+  def test_expired_trace_is_replaced(self):
+    state = {}
+    add = polymorphic_function.function(lambda x: x + state["term"])
+    one = constant_op.constant(1)
+    for term in (10, 20, 30, 40):
+      state["term"] = term
+      self.assertEqual(int(add(one)), 1 + term)
+      concrete = add.get_concrete_function(one)
+      concrete._is_current = lambda term=term: state["term"] == term
+      concrete._is_expired = lambda term=term: term != 10
+    self.assertEqual(add.experimental_get_tracing_count(), 2)
+
   def test_other_traces_are_kept(self):
     state = {"term": 10}
     add = polymorphic_function.function(lambda x: x + state["term"])
