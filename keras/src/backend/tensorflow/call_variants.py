@@ -2,22 +2,21 @@
 
 The user's own `tf.function` serves every call that it can. Where its trace
 will not do, a variant of it takes over: the same Python, compiled alike, with
-masks, losses and the values of a stateless scope as arguments and results.
+masks as arguments, and masks, losses and a scope's updates as results.
 """
 
-import contextlib
 import inspect
 import warnings
 import weakref
 from types import MethodType
 from typing import Any
 from typing import Dict
-from typing import Tuple
+from typing import List
 
 import tensorflow as tf
+from tensorflow.python.framework.ops import _default_graph_stack as _graphs
 
 from keras.src.backend.common import global_state
-from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.tensorflow import trace_state
 from keras.src.backend.tensorflow import tracing
 from keras.src.utils import python_utils
@@ -35,6 +34,8 @@ def _can_be_returned(layer: Any, loss: Any) -> bool:
     """False, with a warning, for a loss made in a branch or a loop body."""
     if not (tf.is_symbolic_tensor(loss) and loss.graph.is_control_flow_graph):
         return True
+    if layer is None:
+        return False
     warnings.warn(
         f"A `tf.function` loses what layer '{layer.name}' passes to `add_loss` "
         "inside a branch or a loop body. Make the loss a result of the branch "
@@ -44,45 +45,35 @@ def _can_be_returned(layer: Any, loss: Any) -> bool:
     return False
 
 
-class _ArgumentScope(StatelessScope):
-    """Stands, inside a variant, for the scope whose values it was passed."""
-
-    def __init__(self, values: Dict[int, Any]) -> None:
-        super().__init__(collect_losses=True, initialize_variables=False)
-        self.state_mapping.update(values)
-
-    def get_current_value(self, variable: Any) -> Any:
-        value = super().get_current_value(variable)
-        # The trace outlives the scope, so it takes no initializer's output.
-        return tracing.initialized(variable) if value is None else value
+def _add_loss(layer: Any, loss: Any) -> None:
+    """Records `loss` as `Layer.add_loss` did, past any subclass's override."""
+    if layer is not None:
+        base = [c for c in type(layer).__mro__ if "add_loss" in vars(c)][-1]
+        base.add_loss(layer, loss)
+    elif (scope := trace_state.stateless_scope()) and scope.collect_losses:
+        # The layer was made in `call`, so only a scope can keep its loss.
+        scope.add_loss(loss)
 
 
 class _Variant:
     """A copy of a `tf.function` whose side inputs and outputs are explicit."""
 
     def __init__(self, original: Any) -> None:
-        layers: Any = weakref.WeakValueDictionary()
+        # For each loss of each trace, a weak reference to its layer.
+        layers: List[Any] = []
 
-        def explicit(args: Any, kwargs: Any, masks: Any, values: Any) -> Any:
+        def explicit(args: Any, kwargs: Any, masks: Any) -> Any:
             state: Any = trace_state.current()  # Never `None` in a trace.
             state.is_explicit = True
             _set_masks((args, kwargs), masks)
-            scope: Any = contextlib.nullcontext()
-            if values is not None:
-                scope = _ArgumentScope(values)
-            with scope:
-                # AutoGraph puts its conversion in `__wrapped__`.
-                outputs = explicit.__wrapped__(*args, **kwargs)
-                losses: Dict[Tuple[int, int], Any] = {}
-                for layer, loss in state.take_losses():
-                    if _can_be_returned(layer, loss):
-                        layers[id(layer)] = layer
-                        losses[len(losses), id(layer)] = loss
-            updates = {
-                key: value
-                for key, value in getattr(scope, "state_mapping", {}).items()
-                if value is not values.get(key)
-            }
+            # AutoGraph puts its conversion in `__wrapped__`.
+            outputs = explicit.__wrapped__(*args, **kwargs)
+            losses = {}
+            for layer, loss in state.take_losses():
+                if _can_be_returned(layer, loss):
+                    losses[len(layers)] = loss
+                    layers.append(None if layer is None else weakref.ref(layer))
+            updates = state.scope.take_updates()
             return outputs, trace_state.masks_of(outputs), losses, updates
 
         self._layers = layers
@@ -102,13 +93,6 @@ class _Variant:
         )
 
     def __call__(self, original: Any, args: Any, kwargs: Any) -> Any:
-        from keras.src.layers.layer import Layer  # It imports this module.
-
-        scope = trace_state.stateless_scope()
-        values = scope and {
-            key: tf.convert_to_tensor(value)
-            for key, value in scope.state_mapping.items()
-        }
         function, specs = self.function, original.input_signature
         if specs is not None:
             bound = inspect.signature(original).bind(*args, **kwargs)
@@ -118,17 +102,15 @@ class _Variant:
         if specs is not None:
             general = (*specs, *args[len(specs) :])
             function = function.get_concrete_function(
-                general, kwargs, _mask_specs(general, masks), values
+                general, kwargs, _mask_specs(general, masks)
             )
-        outputs, masks, losses, updates = function(args, kwargs, masks, values)
+        outputs, masks, losses, updates = function(args, kwargs, masks)
 
         _set_masks(outputs, masks)
-        for (_, key), loss in sorted(losses.items()):
-            Layer.add_loss(self._layers[key], loss)
+        for key, loss in sorted(losses.items()):
+            _add_loss(self._layers[key] and self._layers[key](), loss)
         if updates:
-            scope.state_mapping.update(updates)
-        if scope and (state := trace_state.current()):
-            state.note_variables(set(), assigns=bool(updates))
+            trace_state.stateless_scope().state_mapping.update(updates)
         return outputs
 
 
@@ -150,12 +132,16 @@ class CompiledCall:
     def __init__(self, layer: Any, function: Any) -> None:
         self._layer = layer
         self.__wrapped__ = function
+        self.graph_depth = len(_graphs.stack)
 
     def owns(self, state: trace_state.TraceState) -> bool:
         """Whether `state` is of the function being tried, not one below it."""
-        # A copy, since another thread may be adding a trace.
-        traces = list(self._trying._function_cache.values())
-        return any(trace_state.of(trace.graph) is state for trace in traces)
+        if state.owner is None:
+            # Listing is dear. It copies, as another thread may add a trace.
+            for trace in list(self._trying._function_cache.values()):
+                if trace_state.of(trace.graph) is state:
+                    state.owner = weakref.ref(self._trying)
+        return state.owner is not None and state.owner() is self._trying
 
     def input_masks(self) -> Dict[int, Any]:
         args, kwargs = self._arguments
@@ -171,11 +157,13 @@ class CompiledCall:
     def _needs_variant(self) -> bool:
         """Whether it is known, without a trace, that the original fails."""
         layer = self._layer
+        if self.__wrapped__.experimental_get_tracing_count():
+            return False
+        # Its first trace may be its only one, and is kept for real calls.
         if trace_state.stateless_scope() is not None:
             return bool(layer.variables)
         return bool(
-            not self.__wrapped__.experimental_get_tracing_count()
-            and layer._layers
+            layer._layers
             and not layer._call_has_mask_arg
             and self.input_masks()
         )

@@ -1,6 +1,10 @@
 """Tests the state that reaches layers on the side, under a compiled `call`."""
 
+import collections
+import contextlib
+import dataclasses
 import gc
+import importlib.util
 import warnings
 import weakref
 from unittest import mock
@@ -12,6 +16,7 @@ from absl.testing import absltest
 from absl.testing import parameterized
 from tensorflow.python.eager.polymorphic_function import transform
 
+from keras.src import initializers
 from keras.src import layers
 from keras.src import models
 from keras.src import ops
@@ -184,7 +189,218 @@ class TrainingModeTest(util.TestCase):
                 in_mode(model, X, True)
 
 
+class ModeAndFlagsTest(util.TestCase):
+    def test_callback_of_another_import(self):
+        # `set_backend` leaves one behind. It cannot itself run beside tests.
+        spec = importlib.util.find_spec(f"{util.__package__}.trace_state")
+        callbacks = list(transform.CONCRETE_FUNCTION_CALLBACKS)
+
+        class Net(models.Model):
+            @tf.function
+            def call(self, x):
+                return mode(mode(x), training=True)
+
+        with mock.patch.object(
+            transform, "CONCRETE_FUNCTION_CALLBACKS", callbacks
+        ):
+            with mock.patch.object(StatelessScope, "_observer", create=True):
+                if spec:
+                    spec.loader.exec_module(
+                        importlib.util.module_from_spec(spec)
+                    )
+            mode, model = Mode(), Net()
+            for training in (False, True, False):
+                output = in_mode(model, X, training)
+                self.assertAllClose(output, X + training + 1)
+
+    @parameterized.parameters(False, True)
+    def test_freezing_after_the_trace(self, retraces):
+        norm = layers.BatchNormalization()
+        model = wrap(wrap(norm))
+        with contextlib.nullcontext() if retraces else without_retracing():
+            for trainable in (True, False, True):
+                model.trainable = trainable
+                before = norm.built and norm.moving_mean.numpy().copy()
+                in_mode(model, X, True)
+                kept = np.array_equal(before, norm.moving_mean.numpy())
+                self.assertEqual(kept, not trainable)
+
+    def test_mode_left_for_later_layers_warns(self):
+        class Frozen(layers.Layer):
+            @tf.function
+            def call(self, x):
+                return mode(x, training=False)
+
+        def step(*later):
+            model = wrap(frozen, *later, compiled=False)
+            model(X)
+            return tf.function(lambda: in_mode(model, X, True))()
+
+        mode, frozen = Mode(), Frozen()
+        in_mode(frozen, X, True)
+        with self.assertWarnsRegex(UserWarning, "Pass `training` to those"):
+            step(Mode())
+        with self.assert_no_warning():
+            step(models.Sequential([layers.ReLU()]))
+
+
+@dataclasses.dataclass
+class Settings:
+    scales: object
+
+
+class ContextArgumentTest(util.TestCase):
+    def scaled(self, read):
+        if not hasattr(layers.Layer, "_register_call_context_args"):
+            self.skipTest("This Keras has no call-context arguments.")
+
+        class Scale(layers.Layer):
+            def call(self, x, scale=None):
+                return x if scale is None else x * read(scale)
+
+        model = wrap(Scale())
+        for layer in (model, *model.inner):
+            layer._register_call_context_args("scale")
+        return model
+
+    @parameterized.named_parameters(
+        ("tuple", lambda v: (v, 1.0), lambda s: s[0]),
+        ("list", lambda v: [v, None], lambda s: s[0]),
+        ("dict", lambda v: {"a": (v, float("nan"))}, lambda s: s["a"][0]),
+        ("named", collections.namedtuple("Named", "a"), lambda s: s.a),
+        ("set", lambda v: frozenset([v]), max),
+        ("bytes", lambda v: bytes(int(v)), len),
+        ("array", lambda v: np.full(3, v, "float32"), lambda s: s),
+        ("arrays", lambda v: [np.full(3, v, "float32")], lambda s: s[0]),
+        ("scalar", np.float32, lambda s: s),
+        ("dataclass", lambda v: Settings(np.full(3, v)), lambda s: s.scales),
+    )
+    def test_equal_values_share_a_trace(self, make, read):
+        model = self.scaled(read)
+        model(X, scale=make(2.0))
+        runs = model.runs
+        for value in (2.0, 3.0, 2.0, 3.0):
+            self.assertAllClose(model(X, scale=make(value)), X * value)
+        self.assertEqual(model.runs, runs + 1)
+
+    def test_value_changed_in_place(self):
+        model, settings = self.scaled(lambda s: s.scales[0]), Settings([2.0])
+        for value in (2.0, 3.0):
+            settings.scales[0] = value
+            self.assertAllClose(model(X, scale=settings), X * value)
+
+
 class StatelessTest(util.TestCase):
+    def dense(self):
+        dense = layers.Dense(3, use_bias=False)
+        dense.build(X.shape)
+        return dense
+
+    def test_each_call_takes_only_its_own_values(self):
+        blocks = [wrap(self.dense()) for _ in range(3)]
+        model = wrap(*blocks, compiled=False)
+        model(X)
+        kernels = [tf.eye(3) * scale for scale in (2.0, 3.0, 4.0)]
+
+        @tf.function
+        def step(kernels):
+            return model.stateless_call(kernels, [], tf.constant(X))[0]
+
+        self.assertAllClose(step(kernels), 24 * X)
+        graph = step.get_concrete_function(kernels).graph
+        calls = [op for op in graph.get_operations() if "Call" in op.type]
+        self.assertEqual([len(op.inputs) for op in calls], [2] * 3)
+
+    @parameterized.parameters(False, True)
+    def test_helper_has_one_trace_for_all_scopes(self, nested):
+        first, second = self.dense(), self.dense()
+        helper = tf.function(lambda x: second(first(x)))
+        call = tf.function(lambda x: helper(x)) if nested else helper
+        same = tf.eye(3)
+        pairs = [(same, same), (2 * same, 3 * same)] * 2
+        for (a, b), scale in zip(pairs, (1, 6, 1, 6)):
+            mapping = (first.kernel, a), (second.kernel, b)
+            with self.assert_no_warning(), tf.GradientTape() as tape:
+                tape.watch(b)
+                with StatelessScope(mapping):
+                    output = call(tf.constant(X))
+            self.assertAllClose(output, scale * X, atol=1e-5)
+        gradient = tape.gradient(output, b)
+        self.assertAllClose(gradient[:, 0], 2 * X.sum(0), atol=1e-5)
+        self.assertEqual(helper.experimental_get_tracing_count(), 1)
+
+    def test_other_variables_share_a_trace(self):
+        model = wrap(self.dense())
+        model(X)
+        for scale in (1.0, 2.0, 3.0, 4.0):
+            kernel = tf.Variable(scale * tf.eye(3))
+            with tf.GradientTape() as tape:
+                output, _ = model.stateless_call([kernel], [], tf.constant(X))
+            self.assertAllClose(output, scale * X)
+            gradient = tape.gradient(output, kernel)
+            self.assertAllClose(gradient[:, 0], X.sum(0), atol=1e-5)
+        self.assertLessEqual(model.runs, 3)
+
+    def test_helper_reads_values_in_a_branch_and_in_a_regularizer(self):
+        dense = layers.Dense(3, use_bias=False, kernel_regularizer="l1")
+        dense.build(X.shape)
+
+        @tf.function
+        def helper(x):
+            y = tf.cond(tf.size(x) > 0, lambda: dense(x), lambda: x)
+            return y, dense.losses[0]
+
+        for scale in (1.0, 2.0):
+            with StatelessScope([(dense.kernel, scale * tf.eye(3))]):
+                output, loss = helper(X)
+            self.assertAllClose(output, scale * X)
+            self.assertAllClose(loss, 0.03 * scale)
+
+    def test_helper_that_updates_warns_and_keeps_its_trace(self):
+        dense = self.dense()
+
+        @tf.function
+        def helper():
+            dense.kernel.assign(dense.kernel + 1)
+            return dense.kernel.value
+
+        for scale in (1.0, 2.0):
+            scope = StatelessScope([(dense.kernel, scale * tf.eye(3))])
+            with scope, self.assertWarnsRegex(UserWarning, "hand its updates"):
+                self.assertAllClose(helper(), scale * np.eye(3) + 1)
+            value = scope.get_current_value(dense.kernel)
+            self.assertAllClose(value, scale * np.eye(3))
+        self.assertEqual(helper.experimental_get_tracing_count(), 1)
+
+    def test_updates_reach_the_next_compiled_call(self):
+        class Count(layers.Layer):
+            def build(self, shape):
+                self.count = self.add_weight((), "zeros", trainable=False)
+
+            @tf.function
+            def call(self, x):
+                self.count.assign_add(1.0)
+                return x + self.count
+
+        count = Count()
+        count(X)
+        model = wrap(count, count)
+        model(X)
+        for start in (10.0, 20.0):
+            output, (end,) = model.stateless_call([], [start], tf.constant(X))
+            self.assertAllClose(output, X + 2 * start + 3, atol=1e-5)
+            self.assertAllClose(end, start + 2)
+
+    def test_concrete_function_keeps_the_values_that_it_was_made_with(self):
+        dense = self.dense()
+        with StatelessScope([(dense.kernel, 2 * tf.eye(3))]):
+            frozen = tf.function(lambda: dense(X)).get_concrete_function()
+        with self.assert_no_warning():
+            self.assertAllClose(frozen(), 2 * X)
+        other = StatelessScope([(dense.kernel, tf.eye(3))])
+        with other, self.assertWarnsRegex(UserWarning, "keeps the variable"):
+            self.assertAllClose(frozen(), 2 * X)
+
     @parameterized.product(options=OPTIONS, real_first=[True, False])
     def test_other_weights(self, options, real_first):
         dense = layers.Dense(2, use_bias=False)
@@ -279,8 +495,57 @@ class MaskTest(util.TestCase):
         with self.assertWarnsRegex(UserWarning, "tf.function.*mask of its in"):
             wrap_helper(pool, before=embedding())(IDS)
 
+    @parameterized.parameters(False, True)
+    def test_mask_passes_through_helpers(self, nested):
+        table, relu = embedding(), layers.Activation("linear")
+        pool = layers.GlobalAveragePooling1D()
+        dense = layers.Dense(2, kernel_initializer=initializers.Identity())
+        helper = tf.function(lambda x: relu(dense(x)))
+        outer = tf.function(lambda x: helper(x)) if nested else helper
+
+        class Net(layers.Layer):
+            def call(self, ids):
+                return pool(outer(table(ids)))
+
+        table(IDS)
+        with self.assert_no_warning():
+            model = Net()
+            for _ in range(2):
+                self.assert_pools_unmasked_steps(model, table)
+
+    def test_helper_warns_of_a_mask_that_a_later_layer_needs(self):
+        pool = tf.function(lambda x: average(x))
+        average, dense = layers.GlobalAveragePooling1D(), layers.Dense(2)
+        with self.assertWarnsRegex(UserWarning, "tf.function.*mask of its in"):
+            wrap_helper(dense, pool, before=embedding())(IDS)
+
+    def test_helper_that_was_traced_outside_a_layer_warns(self):
+        table, relu = embedding(), layers.ReLU()
+        helper = tf.function(lambda x: relu(x))
+        helper(table(IDS))
+
+        class Net(layers.Layer):
+            def call(self, ids):
+                return helper(table(ids))
+
+        with self.assertWarnsRegex(UserWarning, "tf.function.*mask of its out"):
+            Net()(IDS)
+
 
 class LossTest(util.TestCase):
+    def test_layer_made_in_the_call(self):
+        class Net(layers.Layer):
+            @tf.function
+            def call(self, x):
+                self.add_loss(tf.reduce_max(x))
+                return layers.ReLU(activity_regularizer="l2")(x)
+
+        layer = Net()
+        for x in (X, 2 * X):
+            self.assertAllClose(layer(x), np.maximum(x, 0))
+            self.assertAllClose(layer.losses, [x.max()])
+            gc.collect()
+
     @parameterized.parameters(*OPTIONS)
     def test_losses_follow_each_call(self, **options):
         dense, penalty = layers.Dense(2), Penalty()
@@ -367,6 +632,103 @@ class OrdinaryProgramsTest(util.TestCase):
                 in_mode(model, X, training)
         self.assertEqual(model.runs, 1)
         self.assertEqual(model.call.experimental_get_tracing_count(), 1)
+
+    def test_matrix_drawn_while_tracing_serves_both_modes(self):
+        random = np.random.RandomState(0)
+
+        class Project(layers.Layer):
+            def call(self, x):
+                return x @ random.randn(3, 3).astype("float32")
+
+        model = wrap(Project(), self.built(layers.Dense(1)))
+        model.compile(optimizers.SGD(0.0), "mse")
+        y = X[:, :1]
+        (loss,) = model.fit(X, y, verbose=0).history["loss"]
+        self.assertAllClose(model.evaluate(X, y, verbose=0), loss)
+        self.assertAllClose(in_mode(model, X, True), in_mode(model, X, False))
+
+    def test_freezing_in_inference(self):
+        model = wrap(self.built(layers.BatchNormalization()))
+        model(X)
+        model.trainable = False
+        model(X)
+        self.assertEqual(model.runs, 1)
+
+    @parameterized.parameters(False, True)
+    def test_frozen_teacher_with_dropout(self, retraces):
+        teacher = models.Sequential(
+            [layers.Dropout(0.5), layers.ReLU(activity_regularizer="l2")]
+        )
+        teacher(X)
+
+        class Student(models.Model):
+            def call(self, x, training=False):
+                return helper(x) * self.scale
+
+        with contextlib.nullcontext() if retraces else without_retracing():
+            spec = tf.TensorSpec([None, 3])
+            frozen = tf.function(lambda x: teacher(x))
+            frozen = frozen.get_concrete_function(spec)
+            helper = tf.function(lambda x: frozen(x), input_signature=[spec])
+            student = Student()
+            student.scale = student.add_weight((), "ones")
+            student.compile(optimizers.SGD(0.0), "mse")
+            with self.assert_no_warning():
+                student(X)
+                history = student.fit(X, np.maximum(X, 0), verbose=0).history
+        self.assertAllClose(history["loss"], [0])
+        self.assertEqual(helper.experimental_get_tracing_count(), 1)
+
+    @parameterized.parameters(False, True)
+    def test_helper_in_a_layer_that_supports_masking(self, traced_before):
+        body = models.Sequential(
+            [layers.Dense(2), layers.BatchNormalization(), layers.Dropout(0.5)]
+        )
+        body.build((None, 3, 2))
+        body.supports_masking = True
+        helper = tf.function(lambda x: body(x))
+
+        class Block(layers.Layer):
+            def call(self, x):
+                return helper(x)
+
+        block, x = Block(), embedding()(IDS)
+        block.supports_masking = True
+        if traced_before:
+            helper(x)
+        with self.assert_no_warning():
+            output = block(x)
+        self.assertAllClose(output, body(x))
+        self.assertAllClose(output._keras_mask, IDS != 0)
+
+    def test_helper_in_a_layer_that_computes_its_mask(self):
+        table = embedding()
+        table(IDS)
+        helper = tf.function(lambda ids: table(ids))
+
+        class Block(layers.Layer):
+            def call(self, ids):
+                return helper(ids)
+
+            def compute_mask(self, ids, previous_mask=None):
+                return table.compute_mask(ids)
+
+        with self.assert_no_warning():
+            self.assertAllClose(Block()(IDS)._keras_mask, IDS != 0)
+
+    @parameterized.parameters([wrap], [wrap_helper])
+    def test_stateless_call_with_the_models_own_variables(self, wrapper):
+        dense = self.built(layers.Dense(2))
+        scope = StatelessScope([(dense.bias, dense.bias)])
+        if scope.get_current_value(dense.bias) is not dense.bias.value:
+            self.skipTest("This Keras copies a scope's variables.")
+        model, x = wrapper(dense), tf.constant(X)
+        with without_retracing(), self.assert_no_warning():
+            model(x)
+            dense.bias.assign([1.0, 2.0])
+            output, _ = model.stateless_call(model.trainable_variables, [], x)
+        self.assertAllClose(output, dense(x))
+        self.assertEqual(getattr(model, "runs", 1), 1)
 
     def test_no_mode_is_inference(self):
         model = wrap(self.built(layers.BatchNormalization()), Mode())
@@ -458,6 +820,21 @@ class OrdinaryProgramsTest(util.TestCase):
             with StatelessScope([(other.bias, [value])]):
                 self.assertAllClose(helper(X), dense(X))
         self.assertEqual(helper.experimental_get_tracing_count(), 1)
+
+    def test_step_that_trains_the_variable_of_its_scope(self):
+        dense, bias = self.built(layers.Dense(1)), tf.Variable([0.0])
+
+        @tf.function
+        def step():
+            with tf.GradientTape() as tape:
+                output = dense(0 * X)
+            bias.assign_sub(tape.gradient(output, bias))
+            return dense(0 * X)[0]
+
+        for expected in (-4, -8):
+            with self.assert_no_warning(), StatelessScope([(dense.bias, bias)]):
+                self.assertAllClose(step(), [expected])
+        self.assertEqual(step.experimental_get_tracing_count(), 1)
 
     def test_scope_entered_inside_the_call(self):
         dense = self.built(layers.Dense(2, use_bias=False))

@@ -6,10 +6,8 @@ and losses. While a function is traced, a `TraceState` notes which of these it
 used. Before each call it then decides whether the trace will do.
 """
 
-import dis
 import functools
 import sys
-import types
 import warnings
 import weakref
 from typing import Any
@@ -20,18 +18,29 @@ from typing import Optional
 from typing import Set
 from typing import Tuple
 
-import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function import tracing_compilation
 from tensorflow.python.eager.polymorphic_function import transform
 from tensorflow.python.framework.ops import _default_graph_stack as _graphs
 
 from keras.src.backend.common import global_state
+from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.stateless_scope import get_stateless_scope
+from keras.src.backend.tensorflow import call_arguments
 from keras.src.backend.tensorflow import tracing
+from keras.src.backend.tensorflow.mask_use import MaskUse
+from keras.src.backend.tensorflow.mask_use import masks_of  # noqa: F401
+from keras.src.backend.tensorflow.scope_use import ScopeUse
+from keras.src.backend.tensorflow.scope_use import stateless_scope
+from keras.src.utils import python_utils
 
 _DTYPE = "compute_dtype"
 # The ops with which losses are gathered and scaled.
 _SUMS = {"Identity", "AddN", "AddV2", "Pack", "Sum", "Mul", "RealDiv", "Cast"}
+_DISPATCHERS = (
+    tracing_compilation.call_function.__code__,
+    tracing.Function._call.__code__,
+)
 
 
 class UnfitTrace(Exception):
@@ -53,30 +62,9 @@ def _inherited_values() -> Dict[str, Any]:
     return values
 
 
-def _depth() -> int:
-    """A number that is greater inside each layer's call."""
-    return len(global_state.get_global_attribute("name_scope_stack", []))
-
-
-def stateless_scope() -> Any:
-    """The current stateless scope, if it applies inside functions."""
-    scope = get_stateless_scope()
-    return None if isinstance(scope, tracing.InferenceScope) else scope
-
-
-def masks_of(structure: Any) -> Dict[int, Any]:
-    """The masks on the leaves of `structure`, by position."""
-    return {
-        index: leaf._keras_mask
-        for index, leaf in enumerate(tf.nest.flatten(structure))
-        if getattr(leaf, "_keras_mask", None) is not None
-    }
-
-
-def _leaves_a_mask_behind(structure: Any) -> bool:
-    """Whether a mask is only attached to a leaf, and not a leaf itself."""
-    leaves = {id(leaf) for leaf in tf.nest.flatten(structure)}
-    return any(id(m) not in leaves for m in masks_of(structure).values())
+def _name_scopes() -> List[Any]:
+    """A list that is longer inside each layer's call."""
+    return global_state.get_global_attribute("name_scope_stack", [])
 
 
 def _returned_terms(graph: Any) -> Set[int]:
@@ -92,68 +80,22 @@ def _returned_terms(graph: Any) -> Set[int]:
     return terms
 
 
-def _same(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, tf.__internal__.EagerTensor):
-        return bool(np.array_equal(a, b))
-    return isinstance(a, (str, int, float)) and a == b
+def _dispatching_frame() -> Any:
+    """The frame of the `tf.function` that chose the trace being checked.
 
-
-@functools.lru_cache(maxsize=1024)
-def _mentions(code: types.CodeType, name: str) -> bool:
-    if name in code.co_cellvars or {"locals", "vars"} & set(code.co_names):
-        return True
-    return any(
-        name == op.argval or (type(op.argval) is tuple and name in op.argval)
-        for op in dis.get_instructions(code)
-        if op.opcode in dis.haslocal
-    )
-
-
-def _uses_argument(layer: Any, name: str) -> bool:
-    """False if `call` is sure to ignore `name`, as `Dense` does `training`."""
-    if name not in layer._call_signature.parameters:
-        return False
-    code = getattr(layer.call, "__code__", None)
-    mode = getattr(layer, "quantization_mode", None)
-    # Keras's own integer kernels have no use for it beyond that of `call`.
-    plain = mode in ("int4", "int8") and type(layer).__module__.startswith(
-        "keras.src.layers."
-    )
-    if code is None or (mode and not plain):
-        return True
-    declared = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return name not in declared or _mentions(code, name)
-
-
-def _default(layer: Any, name: str) -> Any:
-    """What `layer` takes `name` to be when its context has none."""
-    default = layer._call_signature.parameters[name].default
-    # Keras's own layers only test the mode, unless they hand it on.
-    own = getattr(layer.call, "__module__", "").startswith("keras.src.layers.")
-    if name == "training" and default is None and own and not layer._layers:
-        return False
-    return default
-
-
-def _is_argument(tensor: Any) -> bool:
-    while tf.is_symbolic_tensor(tensor) and tensor.op.type == "Cast":
-        tensor = tensor.op.inputs[0]
-    return tf.is_symbolic_tensor(tensor) and tensor.op.type == "Placeholder"
-
-
-def _call_arguments() -> Any:
-    """The arguments of the `tf.function` call that is being checked.
-
-    TensorFlow hands them to no hook. They only decide about a warning.
+    It is `None` for a `ConcreteFunction`'s own call. TensorFlow tells no hook.
     """
-    frame: Any = sys._getframe(3)
-    for _ in range(5):
-        if frame.f_code is tracing.Function._call.__code__:
-            return frame.f_locals["args"], frame.f_locals["kwds"]
-        frame = frame.f_back or frame
-    return ()
+    frame: Any = sys._getframe(1)
+    while frame.f_globals is globals() or frame.f_code.co_name == "<listcomp>":
+        frame = frame.f_back
+    frame = frame.f_back  # Past `captured_inputs`.
+    return frame if frame and frame.f_code in _DISPATCHERS else None
+
+
+def _flat_arguments(frame: Any) -> List[Any]:
+    """The tensors that the dispatching `frame`, if any, passes to its trace."""
+    names = frame.f_locals if frame else {}
+    return names.get("flat_inputs") or names.get("filtered_flat_args") or []
 
 
 class TraceState:
@@ -163,87 +105,133 @@ class TraceState:
         context = call_context()
         # The context as the trace found it; the names that it set; and the
         # names that it read, each with the default of the layer that did.
-        self._inherited = _inherited_values()
-        self._depth = _depth()
+        self._inherited = {
+            name: call_arguments.snapshot(value)
+            for name, value in _inherited_values().items()
+        }
+        self._depth = len(_name_scopes())
         self._written: Set[str] = set()
         self._read: Dict[Tuple[str, int], Any] = {}
         # Tracing can change the context, which must not fail the first call.
         self._first_context = context and weakref.ref(context)
-        # The ids of the variables that it used, not a scope's values for them.
-        self._variables: Set[int] = set()
-        self._assigns = False
-        # The scopes that it took values from, with whether it updated them.
-        self._scopes: Any = weakref.WeakKeyDictionary()
-        # The one among them that was entered outside the function.
-        self._outer_scope: Any = None
-        # For each scope, the variables that it read past that scope.
-        self._unmapped: Any = weakref.WeakKeyDictionary()
-        self._reads_masks = False
-        self._returns_masks = False
-        self._drops_masks = False
-        self._drops_losses = False
+        # The layers whose `call` reads `trainable`, with its value.
+        self._trainable: List[Tuple[Any, bool]] = []
+        # The mode that it set for later layers; and one that a function which
+        # it called did not set again, with the context that lacks it.
+        self._last_mode: Optional[bool] = None
+        self._lost_mode: Any = None
+        self._inherits_mode = False
+        self.scope = ScopeUse()
+        self._needs_scope = False
+        self._masks = MaskUse()
         self.losses: List[Tuple[Any, Any]] = []
+        # The layers whose losses it does not return.
+        self._unheard: List[Any] = []
         # Whether masks and losses are explicit arguments and results.
         self.is_explicit = False
+        # A weak reference to its `tf.function`, once that is known.
+        self.owner: Any = None
 
-    def note_layer(self, layer: Any, call_spec: Any) -> None:
+    def note_layer(self, layer: Any, call_spec: Any) -> Any:
+        """Notes a layer's call. May return a function to give its outputs."""
         given = call_spec.user_arguments_dict
         for name in getattr(layer, "_call_context_args", ("training",)):
             if given.get(name) is not None:
                 self._written.add(name)
-            elif name not in self._written and _uses_argument(layer, name):
-                default = _default(layer, name)
+            elif name not in self._written and call_arguments.uses(layer, name):
+                default = call_arguments.default(layer, name)
                 self._read[name, id(default)] = default
-        if given.get("mask") is None:
-            tensors = tf.nest.flatten(call_spec.tensor_arguments_dict)
-            self._reads_masks |= any(map(_is_argument, tensors))
+        training = given.get("training")
+        if training is not None:
+            self._lost_mode = None
+        elif call_arguments.heeds_mode(layer):
+            training = getattr(call_context(), "training", None)
+            self._note_inherited_mode()
+        is_idle = call_arguments.is_idle(layer, training)
+        code = getattr(layer.call, "__code__", None)
+        if code and "trainable" in code.co_names and not is_idle:
+            self._trainable.append((weakref.ref(layer), layer.trainable))
+        return self._note_masks(layer, call_spec, is_idle)
+
+    def _note_masks(self, layer: Any, call_spec: Any, is_idle: bool) -> Any:
+        given = call_spec.user_arguments_dict
+        tensors = call_spec.tensor_arguments_dict
+        if given.get("mask") is not None:
+            return None
+        hands_on = is_idle or call_arguments.is_container(layer)
+        for key, value in tensors.items():
+            name = "mask" if len(tensors) == 1 else f"{key}_mask"
+            ignores = hands_on or not call_arguments.uses(layer, name)
+            is_used = given.get(name) is None and not ignores
+            self._masks.note_input(value, is_used)
+        keeps_mask = python_utils.is_default(layer.compute_mask)
+        if layer.supports_masking and keeps_mask:
+            note = self._masks.note_passing
+            return functools.partial(note, call_spec.first_arg)
+        return None
+
+    def _note_inherited_mode(self) -> None:
+        self._inherits_mode |= "training" not in self._written
+        lost, self._lost_mode = self._lost_mode, None
+        context = call_context()
+        if lost and context is lost[0]() and not tracing.in_scratch_graph():
+            warnings.warn(
+                f"A `tf.function` passes `training={lost[1]}` to a layer. "
+                "Without `tf.function`, Keras would give that mode to the "
+                "layers that run after it too, but here they keep the earlier "
+                "one. Pass `training` to those layers.",
+                stacklevel=2,
+            )
 
     def note_cast(self, dtype: str) -> None:
         # A layer inside the function decides for itself how to cast.
-        if _depth() == self._depth:
+        if len(_name_scopes()) == self._depth:
             self._read[_DTYPE, hash(dtype)] = dtype
 
     def note_variables(self, ids: Set[int], assigns: bool) -> None:
-        scope = stateless_scope()
-        if scope is None:
-            self._variables |= ids
-            self._assigns |= assigns
-        elif ids and not assigns and scope.state_mapping.keys().isdisjoint(ids):
-            self._unmapped.setdefault(scope, set()).update(ids)
-        else:
-            self._scopes[scope] = self._scopes.get(scope, False) or assigns
+        for key in ids:
+            self.scope.note(key, lambda: None, assigns)
 
-    def _note_trace(self, inner: "TraceState") -> None:
+    def _note_trace(self, inner: "TraceState", frame: Any, owned: bool) -> None:
+        self.scope.note_trace(inner.scope)
+        if frame is None and not owned:
+            return  # A concrete function stays as it was traced.
         for key, default in inner._read.items():
             if key[0] == _DTYPE:
                 self.note_cast(default)
             elif key[0] not in self._written:
                 self._read[key] = default
-        if inner._variables:
-            self.note_variables(inner._variables, inner._assigns)
-        if inner._outer_scope:
-            self.note_variables(set(), assigns=False)
+        if inner._inherits_mode:
+            self._note_inherited_mode()
+        self._trainable += inner._trainable
+        if inner._last_mode is not None and (context := call_context()):
+            mode = getattr(context, "training", None)
+            self._lost_mode = None
+            if not tf.is_tensor(mode) and bool(mode) != inner._last_mode:
+                self._lost_mode = weakref.ref(context), inner._last_mode
+        if inner._masks.reads:
+            self._masks.note_trace(inner._masks, _flat_arguments(frame))
 
     def finish(self, graph: Any) -> None:
-        scope = stateless_scope()
-        if scope is not None and scope in self._scopes:
-            self._outer_scope = weakref.ref(scope)
-        if scope is not None:
-            self._variables |= self._unmapped.get(scope, set())
-        ops = [y.op for y in graph.outputs if y.op.type == "Identity"]
-        returned = [op.inputs[0] for op in ops]
-        self._returns_masks = bool(masks_of(returned))
-        self._drops_masks = _leaves_a_mask_behind(returned)
+        self.scope.finish(graph)
+        self._needs_scope = self.scope.needs_scope
+        self._masks.finish(graph)
+        mode: Any = getattr(call_context(), "training", None)
+        if "training" in self._written and isinstance(mode, bool):
+            self._last_mode = mode
         if self.losses:
-            losses = {id(loss) for _, loss in self.losses}
-            self._drops_losses = not losses <= _returned_terms(graph)
+            terms = _returned_terms(graph)
+            self._unheard = [r for r, y in self.losses if id(y) not in terms]
 
     def take_losses(self) -> List[Tuple[Any, Any]]:
-        """Withdraws the trace's losses, and returns them with their layers."""
-        taken = [(ref(), loss) for ref, loss in self.losses if ref()]
+        """Withdraws the trace's losses, and returns them with their layers.
+
+        A layer is `None` if it was made in the trace, and is gone.
+        """
+        taken = [(ref(), loss) for ref, loss in self.losses]
         ids = {id(loss) for _, loss in taken}
         scope = get_stateless_scope()
-        stores = [layer._losses for layer, _ in taken]
+        stores = [layer._losses for layer, _ in taken if layer is not None]
         for store in stores + ([] if scope is None else [scope.losses]):
             store[:] = [loss for loss in store if id(loss) not in ids]
         return taken
@@ -252,36 +240,30 @@ class TraceState:
         context = call_context()
         if context and self._first_context and self._first_context() is context:
             return None
+        # A whole step keeps `trainable`, as it does with plain layers.
+        for ref, trainable in self._trainable if context else ():
+            if getattr(ref(), "trainable", trainable) != trainable:
+                return "trainable"
         values = _inherited_values()
         if not values and not self._inherited:
             return None
         for (name, _), default in self._read.items():
             then, now = self._inherited.get(name), values.get(name)
-            if not _same(
-                default if then is None else then,
-                default if now is None else now,
-            ):
+            if then is now:
+                continue
+            then = call_arguments.snapshot(default) if then is None else then
+            now = call_arguments.snapshot(default if now is None else now)
+            if not call_arguments.same(then, now):
                 return name
         return None
-
-    def _fits_scope(self) -> bool:
-        scope = get_stateless_scope()
-        if isinstance(scope, tracing.InferenceScope):
-            return self._outer_scope is None
-        if self._outer_scope is not None:
-            return scope is not None and scope is self._outer_scope()
-        return scope is None or (
-            not self._assigns
-            and self._variables.isdisjoint(scope.state_mapping)
-        )
 
     def is_current(self) -> bool:
         """Whether the state that the trace read is still the same."""
         shared = global_state.GLOBAL_STATE_TRACKER.__dict__
         if not self._involves_state(shared):
             return True
-        return self._fits_scope() and not (
-            self._read and self._changed_argument()
+        return self.scope.fits() and not (
+            (self._read or self._trainable) and self._changed_argument()
         )
 
     def _involves_state(self, shared: Dict[str, Any]) -> Any:
@@ -291,14 +273,10 @@ class TraceState:
         """
         return (
             self._inherited
-            or self._outer_scope
+            or self._needs_scope
             or shared.get("current_call_ctx")
             or shared.get("stateless_scope")
         )
-
-    def _updates_outer_scope(self) -> bool:
-        scope = self._outer_scope and self._outer_scope()
-        return bool(scope and self._scopes[scope])
 
     def _serves(self, call: Any) -> bool:
         """Whether this trace gives all that a layer's plain `call` would."""
@@ -306,32 +284,62 @@ class TraceState:
             self.is_explicit
             or not (
                 self.losses
-                or self._updates_outer_scope()
-                or (self._returns_masks and call.needs_output_masks())
-                or (self._reads_masks and call.input_masks())
+                or self.scope.updates
+                or self.scope.bound
+                or (self._masks.returns and call.needs_output_masks())
+                or (self._masks.reads and call.input_masks())
             )
         )
 
     def _faults(self) -> List[str]:
         """What a function that is no layer's `call` gets wrong, if run now."""
         faults = []
-        name = self._read and self._changed_argument()
-        if name:
+        name = (self._read or self._trainable) and self._changed_argument()
+        # To make a concrete function is to ask for the mode of that moment.
+        if name and _dispatching_frame():
             faults.append(f"keeps the `{name}` that it was first traced with")
-        if not self._fits_scope():
+        if self._keeps_values():
             faults.append(
                 "keeps the variable values that it was first traced with, "
                 "whatever `stateless_call` or `StatelessScope` is given"
             )
-        elif self._updates_outer_scope():
+        elif self.scope.updates and stateless_scope():
             faults.append("cannot hand its updates to the `StatelessScope`")
-        if call_context() is not None:
-            if self._drops_losses:
+        context = call_context()
+        if context is not None:
+            if self._unheard and self._loses_losses(context.entry_layer):
                 faults.append("loses what its layers pass to `add_loss`")
-            if self._drops_masks:
+            faults += self._mask_faults()
+        return faults
+
+    def _keeps_values(self) -> bool:
+        fits = self.scope.fits()
+        if (fits and not self.scope.positions) or _dispatching_frame():
+            return not fits
+        # A concrete function has the values of the scope that it was made in.
+        scope = stateless_scope()
+        return scope is not None and not (fits and self.scope.is_around(scope))
+
+    def _loses_losses(self, model: Any) -> bool:
+        """Whether one of the lost losses belongs in `model.losses`."""
+        layers = {id(ref()) for ref in self._unheard}
+        return any(id(layer) in layers for layer in model._flatten_layers())
+
+    def _mask_faults(self) -> List[str]:
+        masks, faults = self._masks, []
+        stuck = masks.passed and not masks.is_carried
+        if not (masks.drops or masks.needed or stuck):
+            return []
+        arguments = _flat_arguments(_dispatching_frame())
+        # The layer that calls the function may give its own output a mask.
+        caller = _name_scopes()[-1].caller if _name_scopes() else None
+        computes = getattr(caller, "compute_mask", None)
+        if computes is None or python_utils.is_default(computes):
+            stuck = stuck and not getattr(caller, "supports_masking", False)
+            if masks.drops or (stuck and masks.loses_passed(arguments)):
                 faults.append("drops the mask of its output")
-            if self._reads_masks and _leaves_a_mask_behind(_call_arguments()):
-                faults.append("drops the mask of its input")
+        if masks.loses_input(arguments):
+            faults.append("drops the mask of its input")
         return faults
 
     def check_call(self) -> None:
@@ -344,7 +352,16 @@ class TraceState:
             self._warn(self._faults())
         self._first_context = None
         if _graphs.stack and (outer := current()):
-            outer._note_trace(self)
+            owned = call is not None and call.owns(self)
+            outer._note_trace(self, _dispatching_frame(), owned)
+
+    def _scope_values(self) -> Dict[int, Any]:
+        """The captures that this call takes from a scope, by position."""
+        call = global_state.get_global_attribute("compiled_call")
+        follows = (call is not None and call.owns(self)) or (
+            self.scope.fits() and _dispatching_frame()
+        )
+        return self.scope.values(stateless_scope() if follows else None)
 
     def _warn(self, faults: List[str]) -> None:
         if faults and not tracing.in_scratch_graph():
@@ -376,9 +393,10 @@ def current() -> Optional[TraceState]:
     return of(graphs[0]) if graphs else None
 
 
-def note_layer(layer: Any, call_spec: Any) -> None:
+def note_layer(layer: Any, call_spec: Any) -> Any:
     if _graphs.stack and (state := current()):
-        state.note_layer(layer, call_spec)
+        return state.note_layer(layer, call_spec)
+    return None
 
 
 def note_losses(layer: Any, losses: List[Any]) -> None:
@@ -388,9 +406,22 @@ def note_losses(layer: Any, losses: List[Any]) -> None:
 
 def note_variable(variable: Any, assigns: bool = False) -> None:
     if _graphs.stack and (state := current()):
-        state.note_variables({id(variable)}, assigns)
+        state.scope.note(id(variable), weakref.ref(variable), assigns)
         if getattr(variable, "_autocast", True) and "float" in variable._dtype:
             state.note_cast(variable._dtype)
+
+
+class _ScopeObserver:
+    def entering(self) -> None:
+        # A trace that is under way must not take the scope for an outer one.
+        if _graphs.stack:
+            current()
+
+    def read(self, scope: Any, variable: Any, value: Any) -> Any:
+        if _graphs.stack and (state := current()):
+            binds = not state.is_explicit
+            return state.scope.read(scope, variable, value, binds)
+        return value
 
 
 class _CheckedCaptures(List[Any]):
@@ -405,14 +436,37 @@ class _CheckedCaptures(List[Any]):
         return list.__iter__(self)
 
 
+class _ScopeCaptures(_CheckedCaptures):
+    """The captures of a trace that read values of a stateless scope."""
+
+    def __iter__(self) -> Iterator[Any]:
+        captures = list(super().__iter__())
+        for index, value in self._state._scope_values().items():
+            captures[index] = value
+        return iter(captures)
+
+
+def _outer_masks() -> Optional[MaskUse]:
+    return state._masks if _graphs.stack and (state := current()) else None
+
+
 def _attach(function: Any) -> None:
     state = of(function.graph)
-    if state is not None:
-        state.finish(function.graph)
-        captures = function._captured_inputs
-        function._captured_inputs = _CheckedCaptures(captures, state)
-        # A TensorFlow that knows this attribute traces again by itself.
-        function._is_current = state.is_current
+    # `set_backend` imports Keras anew, and this callback of each import stays.
+    if not isinstance(state, TraceState):
+        return
+    state.finish(function.graph)
+    checked = _ScopeCaptures if state.scope.positions else _CheckedCaptures
+    function._captured_inputs = checked(function._captured_inputs, state)
+    # A TensorFlow that knows these attributes traces again by itself.
+    function._is_current = state.is_current
+    function._is_expired = state.scope.is_expired
+    # Only a function between layers: a compiled `call` has its variants.
+    call = global_state.get_global_attribute("compiled_call")
+    is_call = call is not None and call.graph_depth == len(_graphs.stack)
+    if state._masks.passed and call_context() is not None and not is_call:
+        state._masks.carry(function, _outer_masks)
 
 
 transform.CONCRETE_FUNCTION_CALLBACKS.append(_attach)
+StatelessScope._observer = _ScopeObserver()

@@ -6,6 +6,7 @@ from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import layers
+from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow.compiled_layer_test_util import X
 from keras.src.backend.tensorflow.compiled_layer_test_util import in_mode
@@ -82,6 +83,19 @@ class WithPatchedTensorFlowTest(util.TestCase):
                 output, _ = model.stateless_call([kernel], [], tf.constant(X))
                 self.assertAllClose(output, X @ kernel, atol=1e-5)
                 self.assertAllClose(model(X), dense(X))
+
+    @parameterized.parameters(False, True)
+    def test_trace_for_a_scopes_variable_goes_with_it(self, nested):
+        dense = layers.Dense(2, use_bias=False)
+        dense.build(X.shape)
+        inner = tf.function(lambda: dense(X))
+        helper = tf.function(lambda: inner()) if nested else inner
+        for scale in range(5):
+            kernel = tf.Variable(tf.fill((3, 2), float(scale)))
+            with StatelessScope([(dense.kernel, kernel)]):
+                self.assertAllClose(helper(), X @ kernel.numpy(), atol=1e-5)
+        self.assertLessEqual(helper.experimental_get_tracing_count(), 2)
+        self.assertLessEqual(inner.experimental_get_tracing_count(), 2)
 
 
 if __name__ == "__main__":
