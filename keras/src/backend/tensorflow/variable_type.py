@@ -1,18 +1,22 @@
 """Lets a Keras variable be the argument of a `tf.function`."""
 
+import functools
 from typing import Any
 from typing import Dict
 from typing import List
 from typing import Optional
 from typing import Sequence
+from typing import Tuple
 
 import tensorflow as tf
+from tensorflow.python.distribute.values import DistributedVariable
 from tensorflow.python.eager import record
 from tensorflow.python.eager.polymorphic_function import transform
 from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from keras.src.backend.common import KerasVariable
+from keras.src.backend.tensorflow.distributed_type import DistributedType
 
 
 def _unwrap(value: Any) -> Any:
@@ -22,14 +26,26 @@ def _unwrap(value: Any) -> Any:
 def _identity(variable: Any) -> int:
     if isinstance(variable, BaseResourceVariable):
         return variable.handle._id
-    return id(variable)  # A distributed one, which its type keeps alive.
+    return _identity(variable._primary)
 
 
-class _Argument(ResourceVariable):
+def _wrappers(variable: Any) -> Tuple[Any, ...]:
+    """How a strategy with one copy of each variable has wrapped this one."""
+    if "_v" not in vars(variable):
+        return ()
+    strategy = vars(variable).get("_distribute_strategy")
+    return (id(strategy), variable.aggregation, *_wrappers(variable._v))
+
+
+class _Argument:
     """A variable as a function's argument, while that function is traced.
 
     It keeps what works in a function that was written for tensors.
     """
+
+    _original: Any
+    _trace: Any
+    shape: Any
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -40,15 +56,54 @@ class _Argument(ResourceVariable):
     __isub__ = __imul__ = __itruediv__ = __ipow__ = __iadd__
 
     def ref(self) -> Any:
-        self._trace.watch_variable(self._original)
+        if isinstance(self, BaseResourceVariable):
+            self._trace.watch_variable(self._original)
         return self._original.ref()
 
     def __tf_tracing_type__(self, context: Any) -> Any:
-        spec = super().__tf_tracing_type__(context)
+        if not isinstance(self, BaseResourceVariable):
+            return _type_of(self._original, context)
         # The function's own signature has to be one that can be saved.
         if self._trace.structured_input_signature is None:
-            return spec
-        return VariableType(spec, _identity(self))
+            return ResourceVariable.__tf_tracing_type__(self, context)
+        return _type_of(self, context)
+
+
+@functools.lru_cache(maxsize=None)
+def _argument_class(base: type) -> type:
+    if issubclass(base, _Argument):
+        return base
+    return type(base)(base.__name__, (_Argument, base), {})
+
+
+def _as_argument(variable: Any, graph: Any) -> Any:
+    is_plain = isinstance(variable, BaseResourceVariable) and not _wrappers(variable)
+    argument: Any = object.__new__(
+        _argument_class(ResourceVariable if is_plain else type(variable))
+    )
+    vars(argument).update(vars(variable))
+    argument._original = vars(variable).get("_original", variable)
+    argument._trace = graph
+    argument.ndim = variable.shape.rank
+    if _wrappers(variable):
+        argument._v = _as_argument(variable._v, graph)
+    return argument
+
+
+def _generalized(variable: Any, shape: Any) -> Any:
+    """An empty variable like `variable`, but whose shape is partly unknown.
+
+    Traced with the variable itself, a function would rely on its shape.
+    """
+    if _wrappers(variable):
+        wrapper = object.__new__(type(variable))
+        vars(wrapper).update(vars(variable), _v=_generalized(variable._v, shape))
+        vars(wrapper).pop("_original", None)
+        return wrapper
+    with tf.init_scope():
+        sizes = [size or 0 for size in shape] if shape.rank else [0]
+        empty = tf.zeros(sizes, variable.dtype)
+        return ResourceVariable(empty, variable.trainable, shape=shape)
 
 
 class _Arguments:
@@ -65,12 +120,10 @@ class _Arguments:
         graph.watch_variable = self
 
     def add(self, variable: Any, its_type: "VariableType") -> Any:
-        argument = object.__new__(_Argument)
-        vars(argument).update(vars(variable))
-        argument._original = getattr(variable, "_original", variable)
-        argument._trace = self._graph
-        argument.ndim = variable.shape.rank
-        self._types.setdefault(id(argument._original), []).append(its_type)
+        argument = level = _as_argument(variable, self._graph)
+        while level is not None:
+            self._types.setdefault(id(level._original), []).append(its_type)
+            level = vars(level).get("_v")
         return argument
 
     def __call__(self, variable: Any) -> None:
@@ -91,7 +144,7 @@ def _finish(function: Any) -> None:
         graph.watch_variable.finish()
     # A branch or a loop body lists arguments, which end with their trace.
     graph._weak_variables = [
-        ref for ref in graph._weak_variables if type(ref()) is not _Argument
+        ref for ref in graph._weak_variables if not isinstance(ref(), _Argument)
     ]
 
 
@@ -101,30 +154,41 @@ transform.CONCRETE_FUNCTION_CALLBACKS.append(_finish)
 class VariableType(tf.types.experimental.TraceType):
     """The trace type of a `tf.Variable`, which takes Keras variables too."""
 
-    def __init__(self, inner: Any, identity: int) -> None:
+    def __init__(self, inner: Any, identity: int, wrappers: Any = ()) -> None:
         self._inner = inner
         self._identity = identity
+        self._wrappers = wrappers
         # Whether the trace has captured the variable, and serves no other.
-        self.is_exclusive = hasattr(inner, "distributed_variable")
+        self.is_exclusive = isinstance(inner, DistributedType)
 
     def is_subtype_of(self, other: Any) -> bool:
         return (
             isinstance(other, VariableType)
             and (self._identity == other._identity or not other.is_exclusive)
+            and self._wrappers == other._wrappers
             and self._inner.is_subtype_of(other._inner)
         )
 
     def most_specific_common_supertype(
         self, others: Sequence[Any]
     ) -> Optional["VariableType"]:
-        if not all(isinstance(other, VariableType) for other in others):
+        if not all(
+            isinstance(other, VariableType) and self._wrappers == other._wrappers
+            for other in others
+        ):
             return None
         inner = self._inner.most_specific_common_supertype(
             [other._inner for other in others]
         )
-        return None if inner is None else VariableType(inner, self._identity)
+        if inner is None:
+            return None
+        return VariableType(inner, self._identity, self._wrappers)
 
     def placeholder_value(self, placeholder_context: Any) -> Any:
+        variables = placeholder_context._alias_id_to_placeholder
+        alias = getattr(self._inner, "alias_id", None)
+        if alias in variables and variables[alias].shape != self._inner.shape:
+            variables[alias] = _generalized(variables[alias], self._inner.shape)
         value = self._inner.placeholder_value(placeholder_context)
         if isinstance(value, BaseResourceVariable):
             graph = placeholder_context.context_graph
@@ -132,7 +196,7 @@ class VariableType(tf.types.experimental.TraceType):
                 _Arguments(graph)
             return graph.watch_variable.add(value, self)
         if isinstance(value, tf.Variable):
-            value.ndim = value.shape.rank
+            return _as_argument(value, None)
         return value
 
     def to_tensors(self, value: Any) -> List[Any]:
@@ -174,6 +238,7 @@ class VariableType(tf.types.experimental.TraceType):
         return (
             isinstance(other, VariableType)
             and self._identity == other._identity
+            and self._wrappers == other._wrappers
             and self._inner == other._inner
         )
 
@@ -184,10 +249,16 @@ class VariableType(tf.types.experimental.TraceType):
         return repr(self._inner)
 
 
+def _type_of(variable: Any, context: Any) -> VariableType:
+    if not isinstance(variable, BaseResourceVariable):
+        return VariableType(DistributedType(variable), _identity(variable))
+    spec = ResourceVariable.__tf_tracing_type__(variable, context)
+    return VariableType(spec, _identity(variable), _wrappers(variable))
+
+
 def trace_type(variable: Any, context: Any) -> Any:
     value = variable.value
-    if isinstance(value, tf.Variable):
-        inner = value.__tf_tracing_type__(context)
-        return VariableType(inner, _identity(value))
+    if isinstance(value, (BaseResourceVariable, DistributedVariable)):
+        return _type_of(value, context)
     # A stateless or an autocast scope has put a tensor in its place.
     return tf.TensorSpec(value.shape, value.dtype)

@@ -154,6 +154,86 @@ class VariableArgumentTest(util.TestCase):
             self.assertAllClose(function(variable(1, (size,))), [2] * size)
         self.assertEqual(function.experimental_get_tracing_count(), 2)
 
+    @parameterized.parameters("body", "branch", "inner")
+    def test_gradient_of_a_generalized_trace(self, place):
+        def body(v):
+            return tf.reduce_mean(v * v) + tf.reduce_sum(v[:1] * v)
+
+        body = {
+            "body": body,
+            "branch": lambda v, f=body: tf.cond(
+                tf.size(v) > 0, lambda: f(v), lambda: 0.0
+            ),
+            "inner": tf.function(body),
+        }[place]
+        function = tf.function(lambda v: body(v), reduce_retracing=True)
+        for shape in ((2, 3), (3, 2), (4, 5), (1, 6)):
+            v, tensor = variable(3, shape), tf.fill(shape, 3.0)
+            with tf.GradientTape() as tape:
+                tape.watch(tensor)
+                y = function(v) + body(tensor)
+            self.assertAllClose(*tape.gradient(y, [v, tensor]))
+        self.assertEqual(function.experimental_get_tracing_count(), 2)
+
+    def central_storage(self):
+        return tf.distribute.experimental.CentralStorageStrategy(
+            ["CPU:0", "CPU:1"], "CPU:0"
+        )
+
+    @parameterized.parameters("mirrored", "central")
+    def test_reading_under_a_strategy(self, name):
+        inner = tf.function(lambda v: v ** len(v) * v.ndim)
+
+        @tf.function(reduce_retracing=True)
+        def function(v):
+            y = inner(v) if v.shape[0] == 2 else v * v
+            v -= 1
+            return y + v
+
+        strategy = self.central_storage() if name == "central" else self.strategy
+        for value, size in ((2, 2), (3, 2), (4, 3), (5, 4)):
+            with strategy.scope():
+                v = variable(value, (size,))
+            with tf.GradientTape() as tape:
+                y = function(v)
+            self.assertAllClose(y, [value**2 + value - 1] * size)
+            self.assertAllClose(tape.gradient(y, v), [2 * value + 1] * size)
+
+    def test_central_storage_aggregates(self):
+        strategy = self.central_storage()
+
+        def add_replica_id(v):
+            context = tf.distribute.get_replica_context()
+            v.assign_add([tf.cast(context.replica_id_in_sync_group + 1, v.dtype)])
+
+        step = tf.function(lambda v: strategy.run(lambda: add_replica_id(v)))
+        for aggregation, expected in (("sum", 3), ("mean", 1.5), ("sum", 3)):
+            with strategy.scope():
+                v = backend.Variable([0.0], aggregation=aggregation)
+            step(v)
+            self.assertAllClose(v.numpy(), [expected])
+
+    def test_central_storage_argument_that_is_also_captured(self):
+        with self.central_storage().scope():
+            a, b = variable(1), variable(5)
+        function = tf.function(lambda v: v - a)
+        self.assertAllClose([function(a), function(b)], [[0, 0], [4, 4]])
+
+    def test_mirrored_is_freed(self):
+        function = tf.function(lambda v: v * v)
+        references = []
+        for value in (1, 2, 3):
+            with self.strategy.scope():
+                v = variable(value)
+            self.assertAllClose(function(v), [value**2] * 2)
+            handles = [copy.handle for copy in v.value.values]
+            references += map(weakref.ref, [v.value, *handles])
+        del v, handles
+        gc.collect()
+        gc.collect()  # The first dropped the traces.
+        self.assertEqual([r() for r in references], [None] * 9)
+        self.assertAllClose(function(variable(4)), [16, 16])
+
     def test_stateless_scope_gives_its_value(self):
         v = variable(1)
         with StatelessScope([(v, [5.0, 5.0])]):
