@@ -70,7 +70,9 @@ class Log:
         in_body = current_graph() is not self.graph
         with self.graph.as_default() if in_body else contextlib.nullcontext():
             value = scope and scope.get_current_value(variable)
-            value = tf.stop_gradient(variable._value if value is None else value)
+            value = tf.stop_gradient(
+                variable._value if value is None else value
+            )
         self.variables[key] = variable
         self.values.setdefault(key, []).append(value)
         if by_function or in_body:
@@ -197,7 +199,11 @@ def _own_copy(variable: Any) -> Any:
 @contextlib.contextmanager
 def _rewound(log: Log, values: Dict[int, Any]) -> Iterator[Any]:
     """No scope reaches into a trace, so what one assigns is really set back."""
-    real = {key: _own_copy(log.variables[key]) for key in values if key in log.nested}
+    real = {
+        key: _own_copy(log.variables[key])
+        for key in values
+        if key in log.nested
+    }
     latest = {key: tf.stop_gradient(copy) for key, copy in real.items()}
     for key, copy in real.items():
         copy.assign(values[key])

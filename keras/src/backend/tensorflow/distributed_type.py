@@ -8,6 +8,7 @@ from typing import Optional
 from typing import Sequence
 
 import tensorflow as tf
+from tensorflow.core.function.capture.capture_container import FunctionCaptures
 from tensorflow.python.eager.polymorphic_function import tracing_compilation
 from tensorflow.python.eager.polymorphic_function import transform
 
@@ -77,7 +78,7 @@ def _drop(reference: Any) -> None:
             cache.delete(key[1], key[0])
     # A `tf.function` keeps its first trace besides, though it never calls it.
     function._captured_inputs.clear()
-    function.graph.function_captures.clear()
+    function.graph._function_captures = FunctionCaptures()
 
 
 def _drop_with_variables(function: Any) -> None:
@@ -85,7 +86,9 @@ def _drop_with_variables(function: Any) -> None:
     if owners and (cache := _current_cache()) is not None:
         function._keras_cache = cache
         for owner in owners:
-            weakref.finalize(owner(), _drop, weakref.ref(function)).atexit = False
+            weakref.finalize(
+                owner(), _drop, weakref.ref(function)
+            ).atexit = False
 
 
 transform.CONCRETE_FUNCTION_CALLBACKS.append(_drop_with_variables)

@@ -47,7 +47,9 @@ def _has_gradient(x: Any) -> bool:
 def _is_input(x: Any, positional: bool) -> bool:
     """Whether TensorFlow has to see `x`. The rest reaches `f` untouched."""
     if not positional:
-        return _has_gradient(x) and not isinstance(x, (KerasVariable, tf.Variable))
+        return _has_gradient(x) and not isinstance(
+            x, (KerasVariable, tf.Variable)
+        )
     if isinstance(x, np.ndarray):
         return np.issubdtype(x.dtype, np.number)
     # XLA delays the second run by way of its inputs, integers among them.
@@ -92,6 +94,25 @@ def _own_losses(log: List[Any]) -> Dict[Tuple[int, int], Any]:
             losses[id(layer), counts[id(layer)]] = loss
             counts[id(layer)] += 1
     return losses
+
+
+def _after_reads(results: List[Any], ops: List[Any]) -> List[Any]:
+    """Holds back the gradients of `results` until `ops` have read variables.
+
+    Grappler drops the edge from such a read to the optimizer's update, since
+    `recompute_grad`'s `IdentityN` implies it, and then drops that op too. The
+    second run would now and then read a weight that is already updated.
+    """
+    reads = [op for op in ops if any(x.dtype == tf.resource for x in op.inputs)]
+
+    def gradient(upstream: Any) -> Any:
+        with tf.control_dependencies(reads):
+            return tf.identity(upstream)
+
+    hold = tf.custom_gradient(lambda y: (tf.identity(y), gradient))
+    return [
+        hold(y) if reads and tf.is_symbolic_tensor(y) else y for y in results
+    ]
 
 
 class _Run:
@@ -144,8 +165,13 @@ class _Run:
         args, kwargs = self._arguments
         if any(x is not self._leaves[i] for i, x in zip(self._inputs, inputs)):
             args, kwargs = self._arguments_from(inputs)
-        logs = (*global_state.get_global_attribute("loss_logs", ()), self._added)
-        with self._assigned.keeping(), assignments.replaced({"loss_logs": logs}):
+        logs = (
+            *global_state.get_global_attribute("loss_logs", ()),
+            self._added,
+        )
+        with self._assigned.keeping(), assignments.replaced(
+            {"loss_logs": logs}
+        ):
             self._first_outputs = self._f(*args, **kwargs)
         leaves = tf.nest.flatten(self._first_outputs)
         self._outputs = {
@@ -180,6 +206,8 @@ class _Run:
     def _again(self, inputs: Sequence[Any]) -> List[Any]:
         state = trace_state.current()
         noted = list(state.losses) if state else []
+        graph = assignments.current_graph()
+        start = 0 if graph is None else len(graph.get_operations())
         outputs, added = assignments.replay(
             self._assigned, lambda: self._in_first_context(inputs)
         )
@@ -188,6 +216,8 @@ class _Run:
         leaves, losses = tf.nest.flatten(outputs), _own_losses(added)
         results = [leaves[index] for index in self._outputs]
         results += [losses.get(*first) for first in self._losses.items()]
+        if graph is not None:
+            results = _after_reads(results, graph.get_operations()[start:])
         return results or [tf.zeros(())]
 
     def _in_first_context(self, inputs: Sequence[Any]) -> Any:

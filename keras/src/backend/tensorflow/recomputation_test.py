@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
+from tensorflow.python.eager import context
 
 from keras.src import backend
 from keras.src import layers
@@ -39,7 +40,9 @@ class InLoop(layers.Layer):
 
     def call(self, x):
         body = lambda y: (self.dropout(y),)  # noqa: E731
-        return tf.while_loop(lambda _: True, body, (x,), maximum_iterations=2)[0]
+        return tf.while_loop(lambda _: True, body, (x,), maximum_iterations=2)[
+            0
+        ]
 
 
 class FilledInBuild(layers.Layer):
@@ -112,9 +115,12 @@ class RematTest(law.TestCase):
         jit_compile=[False, True], dtype=["float32", "mixed_bfloat16"]
     )
     def test_scope_in_fit(self, jit_compile, dtype):
+        # Keras cannot add a half-precision penalty to the loss.
+        penalty = "l2" if dtype == "float32" else None
+
         def model():
             return [
-                layers.Dense(3, dtype=dtype),
+                layers.Dense(3, dtype=dtype, activity_regularizer=penalty),
                 layers.BatchNormalization(dtype=dtype),
                 layers.Dropout(0.5),
             ]
@@ -151,7 +157,11 @@ class RematTest(law.TestCase):
     @parameterized.parameters(False, True)
     def test_other_arguments_and_results(self, compiled):
         def f(x, name, keep, scale=None):
-            return {name: tf.where(keep, x * scale, 0), "keep": keep, "no": None}
+            return {
+                name: tf.where(keep, x * scale, 0),
+                "keep": keep,
+                "no": None,
+            }
 
         def gradients(x, scale):
             with tf.GradientTape() as tape:
@@ -163,6 +173,36 @@ class RematTest(law.TestCase):
         gradients = tf.function(gradients) if compiled else gradients
         result = gradients(tf.constant([2.0, -1.0]), tf.constant(3.0))
         self.assert_same(result, [[3, 0], 2])
+
+    def test_update_waits_for_the_second_run(self):
+        w = backend.Variable(np.eye(3, dtype="float32"))
+
+        @tf.function
+        def step(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = tf.sin(remat(lambda x: x @ w)(x))
+            dx, dw = tape.gradient(y, [x, w])
+            w.value.assign_sub(dw, read_value=False)
+            return dx
+
+        # The race is rare, so look at the graph that really runs.
+        context.enable_run_metadata()
+        self.addCleanup(context.disable_run_metadata)
+        step(tf.constant(util.X))
+        (graphs,) = context.export_run_metadata().function_graphs
+        nodes = {
+            node.name: node for node in graphs.post_optimization_graph.node
+        }
+        earlier = [n for n in nodes.values() if n.op == "AssignSubVariableOp"]
+        for node in earlier:
+            inputs = [
+                nodes[name.lstrip("^").split(":")[0]] for name in node.input
+            ]
+            earlier += [other for other in inputs if other not in earlier]
+        reads = [node for node in nodes.values() if node.op == "ReadVariableOp"]
+        self.assertGreaterEqual(len(reads), 2)
+        self.assertEqual([n.name for n in reads if n not in earlier], [])
 
     def test_stateless_call(self):
         with RematScope():

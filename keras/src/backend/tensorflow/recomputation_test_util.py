@@ -73,7 +73,9 @@ def steps(
 
     def step(x: Any) -> Any:
         if strategy:
-            x = x[tf.distribute.get_replica_context().replica_id_in_sync_group :: 2]
+            x = x[
+                tf.distribute.get_replica_context().replica_id_in_sync_group :: 2
+            ]
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = util.in_mode(model, x, True)

@@ -13,7 +13,9 @@ from keras.src.backend.tensorflow import recomputation_test_util as law
 def in_loop(f):
     def loop(x):
         body = lambda y: (f(y),)  # noqa: E731
-        return tf.while_loop(lambda _: True, body, (x,), maximum_iterations=2)[0]
+        return tf.while_loop(lambda _: True, body, (x,), maximum_iterations=2)[
+            0
+        ]
 
     return loop
 

@@ -77,7 +77,9 @@ def _argument_class(base: type) -> type:
 
 
 def _as_argument(variable: Any, graph: Any) -> Any:
-    is_plain = isinstance(variable, BaseResourceVariable) and not _wrappers(variable)
+    is_plain = isinstance(variable, BaseResourceVariable) and not _wrappers(
+        variable
+    )
     argument: Any = object.__new__(
         _argument_class(ResourceVariable if is_plain else type(variable))
     )
@@ -97,7 +99,9 @@ def _generalized(variable: Any, shape: Any) -> Any:
     """
     if _wrappers(variable):
         wrapper = object.__new__(type(variable))
-        vars(wrapper).update(vars(variable), _v=_generalized(variable._v, shape))
+        vars(wrapper).update(
+            vars(variable), _v=_generalized(variable._v, shape)
+        )
         vars(wrapper).pop("_original", None)
         return wrapper
     with tf.init_scope():
@@ -173,7 +177,8 @@ class VariableType(tf.types.experimental.TraceType):
         self, others: Sequence[Any]
     ) -> Optional["VariableType"]:
         if not all(
-            isinstance(other, VariableType) and self._wrappers == other._wrappers
+            isinstance(other, VariableType)
+            and self._wrappers == other._wrappers
             for other in others
         ):
             return None

@@ -162,7 +162,7 @@ class VariableArgumentTest(util.TestCase):
         body = {
             "body": body,
             "branch": lambda v, f=body: tf.cond(
-                tf.size(v) > 0, lambda: f(v), lambda: 0.0
+                tf.size(v) > 0, lambda: f(v), lambda: -f(v)
             ),
             "inner": tf.function(body),
         }[place]
@@ -190,7 +190,9 @@ class VariableArgumentTest(util.TestCase):
             v -= 1
             return y + v
 
-        strategy = self.central_storage() if name == "central" else self.strategy
+        strategy = (
+            self.central_storage() if name == "central" else self.strategy
+        )
         for value, size in ((2, 2), (3, 2), (4, 3), (5, 4)):
             with strategy.scope():
                 v = variable(value, (size,))
@@ -204,7 +206,9 @@ class VariableArgumentTest(util.TestCase):
 
         def add_replica_id(v):
             context = tf.distribute.get_replica_context()
-            v.assign_add([tf.cast(context.replica_id_in_sync_group + 1, v.dtype)])
+            v.assign_add(
+                tf.cast([context.replica_id_in_sync_group + 1], v.dtype)
+            )
 
         step = tf.function(lambda v: strategy.run(lambda: add_replica_id(v)))
         for aggregation, expected in (("sum", 3), ("mean", 1.5), ("sum", 3)):
