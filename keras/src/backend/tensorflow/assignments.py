@@ -49,7 +49,7 @@ def replaced(attributes: Dict[str, Any]) -> Iterator[None]:
 
 
 class Log:
-    """The variables that one run assigns, with their values before each time."""
+    """The variables that a run assigns, with their values before each time."""
 
     def __init__(self) -> None:
         self.graph = current_graph()

@@ -14,7 +14,7 @@ from tensorflow.python.eager.polymorphic_function import transform
 
 
 def _owners(graph: Any) -> Any:
-    """Weak references to the distributed variables among `graph`'s arguments."""
+    """Weak references to the distributed arguments of `graph`."""
     return getattr(graph, "_keras_owners", ())
 
 

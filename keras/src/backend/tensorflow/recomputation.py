@@ -225,9 +225,9 @@ class _Run:
         added: List[Any] = []
         context = {key: copy.copy(self._context[key]) for key in _CONTEXT}
         stores = [(layer, "_losses", []) for layer, _ in self._added]
-        with assignments.replaced({**context, "loss_logs": (added,)}):
-            with _restoring([*self._cell_masks, *stores]):
-                return self._f(*args, **kwargs), added
+        scopes = assignments.replaced({**context, "loss_logs": (added,)})
+        with scopes, _restoring([*self._cell_masks, *stores]):
+            return self._f(*args, **kwargs), added
 
 
 def _call(f: Any, args: Any, kwargs: Any) -> Any:

@@ -14,11 +14,11 @@ from keras.src import layers
 from keras.src import metrics
 from keras.src import models
 from keras.src import random
-from keras.src.backend.common.remat import RematScope
-from keras.src.backend.common.remat import remat
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow import recomputation_test_util as law
 from keras.src.utils.rng_utils import set_random_seed
+
+remat = law.remat
 
 
 class Counting(layers.Layer):
@@ -145,7 +145,7 @@ class RematTest(law.TestCase):
         results = []
         for mode in (None, "full"):
             set_random_seed(0)
-            with RematScope(mode):
+            with law.remat_scope(mode):
                 inner = make_layers()
             model = models.Sequential([layers.Input(x.shape[1:]), *inner])
             model.compile("sgd", "mse", **options)
@@ -205,7 +205,7 @@ class RematTest(law.TestCase):
         self.assertEqual([n.name for n in reads if n not in earlier], [])
 
     def test_stateless_call(self):
-        with RematScope():
+        with law.remat_scope():
             dense = layers.Dense(1, use_bias=False)
         dense.build((None, 3))
         kernel = tf.ones((3, 1))

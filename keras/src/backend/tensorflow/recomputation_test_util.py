@@ -1,17 +1,35 @@
 """Compares training steps with and without recomputation."""
 
 import contextlib
+import sys
+import unittest
 from typing import Any
 from typing import List
 
 import numpy as np
 import tensorflow as tf
 
+from keras.src import backend
 from keras.src import layers
 from keras.src import models
+from keras.src.backend import common
 from keras.src.backend.common import global_state
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.utils.rng_utils import set_random_seed
+
+
+def remat(f: Any) -> Any:
+    if hasattr(common, "remat"):
+        return common.remat.remat(f)
+    # Before Keras 3.9 there is only what `tf.recompute_grad` is handed to.
+    core = sys.modules[backend.compute_output_spec.__module__]
+    return getattr(core, "recompute_grad", tf.recompute_grad)(f)
+
+
+def remat_scope(mode: Any = "full") -> Any:
+    if not hasattr(common, "remat"):
+        raise unittest.SkipTest("Keras has no `RematScope` before 3.9.")
+    return common.remat.RematScope(mode)
 
 
 def stateful() -> List[Any]:
@@ -73,9 +91,8 @@ def steps(
 
     def step(x: Any) -> Any:
         if strategy:
-            x = x[
-                tf.distribute.get_replica_context().replica_id_in_sync_group :: 2
-            ]
+            context = tf.distribute.get_replica_context()
+            x = x[context.replica_id_in_sync_group :: 2]
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = util.in_mode(model, x, True)

@@ -1,11 +1,12 @@
-"""Tests `tf.recompute_grad` itself around layers, with both packages patched."""
+"""Tests `tf.recompute_grad` around layers, with both packages patched."""
+
+import functools
 
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import layers
-from keras.src.backend import common
 from keras.src.backend.tensorflow import compiled_layer_test_util as util
 from keras.src.backend.tensorflow import recomputation_test_util as law
 
@@ -39,12 +40,12 @@ class RecomputeGradTest(law.TestCase):
 
     def test_scope_around_an_rnn_in_a_graph(self):
         def rnn(mode):
-            with common.remat.RematScope(mode):
+            with law.remat_scope(mode):
                 return layers.LSTM(3, dropout=0.5, return_sequences=True)
 
         x = util.X.reshape(2, 2, 3)
         actual, expected = (
-            law.steps(lambda f: f, lambda: rnn(mode), "graph", x=x)
+            law.steps(lambda f: f, functools.partial(rnn, mode), "graph", x=x)
             for mode in ("full", None)
         )
         self.assert_same(actual, expected)
