@@ -45,8 +45,11 @@ def _nested(f, x):
 
 class CustomGradientCapturesTest(test.TestCase, parameterized.TestCase):
 
-  @parameterized.product(
-      flow=[_loop, _branch, _nested], tape=["inside", "outside", "xla"])
+  # Under XLA, a branch inside a loop cannot give a handle to its gradient.
+  @parameterized.parameters(
+      (_loop, "inside"), (_loop, "outside"), (_loop, "xla"),
+      (_branch, "inside"), (_branch, "outside"), (_branch, "xla"),
+      (_nested, "inside"), (_nested, "outside"))
   def test_recompute_grad(self, flow, tape):
     w = variables.Variable([0.5, 1.5])
     small = constant_op.constant([1.0, 2.0])

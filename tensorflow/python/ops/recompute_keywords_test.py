@@ -33,6 +33,14 @@ _MODES = (
 
 class RecomputeKeywordsTest(test.TestCase, parameterized.TestCase):
 
+  def setUp(self):
+    super().setUp()
+    # If Keras is loaded, it may have asked to take these calls over.
+    patcher = test.mock.patch.object(
+        custom_gradient, "RECOMPUTE_HANDLERS", [], create=True)
+    patcher.start()
+    self.addCleanup(patcher.stop)
+
   @parameterized.named_parameters(*_MODES)
   def test_python_values_stay_as_they_are(self, compile_fn):
     w = variables.Variable(3.0)
