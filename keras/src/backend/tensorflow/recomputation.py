@@ -224,7 +224,7 @@ class _Run:
         args, kwargs = self._arguments_from(inputs)
         added: List[Any] = []
         context = {key: copy.copy(self._context[key]) for key in _CONTEXT}
-        stores = [(layer, "_losses", []) for layer, _ in self._added]
+        stores: List[Any] = [(layer, "_losses", []) for layer, _ in self._added]
         scopes = assignments.replaced({**context, "loss_logs": (added,)})
         with scopes, _restoring([*self._cell_masks, *stores]):
             return self._f(*args, **kwargs), added

@@ -70,7 +70,7 @@ class _Argument:
 
 
 @functools.lru_cache(maxsize=None)
-def _argument_class(base: type) -> type:
+def _argument_class(base: Any) -> Any:
     if issubclass(base, _Argument):
         return base
     return type(base)(base.__name__, (_Argument, base), {})
@@ -80,9 +80,8 @@ def _as_argument(variable: Any, graph: Any) -> Any:
     is_plain = isinstance(variable, BaseResourceVariable) and not _wrappers(
         variable
     )
-    argument: Any = object.__new__(
-        _argument_class(ResourceVariable if is_plain else type(variable))
-    )
+    base: Any = ResourceVariable if is_plain else type(variable)
+    argument: Any = object.__new__(_argument_class(base))
     vars(argument).update(vars(variable))
     argument._original = vars(variable).get("_original", variable)
     argument._trace = graph
