@@ -29,6 +29,7 @@ _GENERATORS = re.compile(
     re.VERBOSE,
 )
 _EXPORT = re.compile(rb"(?:tf|keras)_export\(([^)]*)\)(\.export_constant\([^)]*\))?")
+_MARKERS = re.compile(rb"^<{7} .*?^={7}$.*?^>{7} ", re.MULTILINE | re.DOTALL)
 _DEFINITION = re.compile(rb"^(?:def|class) (\w+)", re.MULTILINE)
 
 
@@ -93,10 +94,24 @@ def _is_test(path: str, edit: Edit) -> bool:
     return "/test_" in path and edit.before is None and tests
 
 
+def _working_copy(git: Git, path: str) -> bytes:
+    file = git.folder / path
+    if file.is_file():
+        return file.read_bytes()
+    if file.is_symlink():
+        raise Error("a symbolic link to a folder, or to nothing; put the files in its place")
+    # A sparse checkout has it in the index only.
+    if file.is_dir() or (data := git.read("", path)) is None:
+        raise Error("a submodule or another repository, whose changes cannot be read")
+    return data
+
+
 def read(series: Series, checkout: Path, since: str | None) -> Changes:
     """The changes to Python sources, committed or not."""
     git = Git(checkout)
     package, _ = recognise(git)
+    if unmerged := git("diff", "--name-only", "--diff-filter=U").splitlines():
+        raise Error(f"{checkout} has unresolved conflicts, as in {unmerged[0]}; resolve them first")
     commit, base, release = _base(git, since)
     folders = ["--", package, "third_party"]
     listed = git("diff", "--name-status", "--no-renames", "-z", commit, *folders).split("\0")
@@ -110,9 +125,15 @@ def read(series: Series, checkout: Path, since: str | None) -> Changes:
     edits, refused = {}, []
     for path in paths:
         before = diff.lf(originals[path]) if path in originals else None
-        after = None if kinds[path] == "D" else diff.lf((checkout / path).read_bytes())
+        try:
+            after = None if kinds[path] == "D" else diff.lf(_working_copy(git, path))
+        except Error as error:
+            refused.append(f"{path}: {error}")
+            continue
         if before == after or _is_test(path, Edit(before, after)):
             continue
+        if _MARKERS.search(after or b"") and not _MARKERS.search(before or b""):
+            raise Error(f"{checkout / path} has unresolved conflicts; remove their markers first")
         if not path.endswith((".py", ".pyi")):
             refused.append(f"{path}: not a Python source")
         elif _GENERATORS.match(path):

@@ -1,6 +1,7 @@
 """A git checkout of TensorFlow or Keras 3."""
 
 import re
+from pathlib import PurePosixPath
 
 from packaging.version import Version
 
@@ -39,6 +40,7 @@ class Tree:
         self._git, self._commit = git, commit
         self._files: dict[str, bytes | None] = {}
         self._changed: Files = {}
+        self._plain: set[str] = set()
 
     def get(self, path: str) -> bytes | None:
         if path not in self._files:
@@ -52,8 +54,19 @@ class Tree:
         except UnicodeDecodeError:
             raise Error(f"{self._git.folder / path} is not UTF-8 text") from None
 
+    def check_plain(self, *paths: str) -> None:
+        """Refuses what lies in another repository or behind a link: a commit would replace that."""
+        ways = {str(way) for path in paths for way in (path, *PurePosixPath(path).parents[:-1])}
+        if ways := ways - self._plain:
+            for line in self._git("ls-tree", self._commit, "--", *ways).splitlines():
+                if kind := {"120000": "a symbolic link", "160000": "a submodule"}.get(line[:6]):
+                    place = self._git.folder / line.partition("\t")[2]
+                    raise Error(f"{place} is {kind}, and a fix has to change what it holds")
+            self._plain |= ways
+
     def put(self, path: str, data: bytes) -> None:
         if data != self.get(path):
+            self.check_plain(path)
             self._files[path] = self._changed[path] = data
 
     def write(self, path: str, text: str, like: str = "") -> None:

@@ -1,6 +1,7 @@
 """`wheel --fork` and `run --fork`, on small checkouts."""
 
 import json
+import subprocess
 import zipfile
 
 import pytest
@@ -226,3 +227,35 @@ def test_run_and_status_on_official_and_forked_wheels(env, fork, here, monkeypat
     monkeypatch.chdir(fork)
     git(fork, "restore", OPS + "long.py")
     assert env.tfpatch(*command) == "0 7 1\n"
+
+
+def test_an_unresolved_merge(fork, refused, here):
+    official = release(here)
+    git(fork, "switch", "-qc", "theirs")
+    commit(fork, {OPS + "old.py": "OLD = 2\n"})
+    git(fork, "switch", "-q", "main")
+    commit(fork, {OPS + "old.py": "OLD = 3\n"})
+    with pytest.raises(subprocess.CalledProcessError):
+        git(fork, "merge", "theirs")
+    assert f"unresolved conflicts, as in {OPS}old.py" in refused(official)
+    git(fork, "add", ".")
+    assert "old.py has unresolved conflicts" in refused(official)
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_submodule_and_a_linked_folder(fork, refused, here, committed):
+    repository(fork / OPS / "inner", {"a.py": ""})
+    (fork / OPS / "linked").symlink_to(here / "series")
+    if committed:
+        commit(fork, {})
+    printed = refused(release(here))
+    assert ": a submodule" in printed and "linked: a symbolic link" in printed
+
+
+def test_a_sparse_checkout(tfpatch, fork, build, here):
+    official = release(here)
+    git(fork, "sparse-checkout", "set", "tensorflow/core")
+    tfpatch("export", fork, "--all")
+    assert not (fork / OPS).exists()
+    tfpatch("wheel", official, "--out=plain")
+    assert sources(build(official)) == sources(*(here / "plain").iterdir())

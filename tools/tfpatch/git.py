@@ -51,7 +51,7 @@ class Git:
         files = {}
         for path in paths:
             *_, kind, size = answers.readline().split()
-            if size != b"missing":
+            if size.isdigit():  # Not "missing" or "submodule".
                 data = answers.read(int(size) + 1)[:-1]
                 if kind == b"blob":
                     files[path] = data
@@ -89,6 +89,13 @@ class Git:
 
     def switch(self, branch: str, commit: str) -> None:
         """Puts `branch` at `commit` and checks it out, unless that would overwrite any file."""
+        # `switch -C` would move it even under another worktree that is on it, or rebasing it.
+        ref = f"refs/heads/{branch}"
+        if self("branch", "--show-current") != branch and self.succeeds("show-ref", ref):
+            probe = self.run("branch", "--force", "--no-track", branch, ref)
+            if probe.returncode:
+                reason = probe.stderr.decode(errors="replace").strip()
+                raise Error(f"the branch {branch} is in use, as by another worktree: {reason}")
         done = self.run("switch", "--quiet", "--no-overwrite-ignore", "-C", branch, commit)
         if done.returncode:
             reason = done.stderr.decode(errors="replace").strip()

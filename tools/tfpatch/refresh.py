@@ -32,6 +32,11 @@ def _message(git: Git, commit: str) -> tuple[str, str]:
     files = [line.removeprefix(TRAILER).strip() for line in lines if line.startswith(TRAILER)]
     if len(files) != 1 or escapes(files[0]) or not files[0].endswith(".patch"):
         raise Error(f"the commit {lines[0]!r} needs one line '{TRAILER}path/in/the/series.patch'")
+    if quoted := [line for line in lines if line.startswith("--- a/")]:
+        raise Error(
+            f"the message of {lines[0]!r} quotes a diff ({quoted[0]!r}), which would be read as "
+            "part of the patch; indent the quotation"
+        )
     header = "\n".join(line for line in lines if not line.startswith(TRAILER))
     return header.strip(), files[0]
 
@@ -111,7 +116,8 @@ def _collect(series: Series, git: Git, state: State) -> tuple[plan.Files, list[s
                 edited[name] = before, after
                 continue
             result[name] = after
-            if not known or path not in known[1].modules:
+            listed_already = known and path in known[1].modules
+            if not listed_already and not path.endswith("/__init__.py"):  # That one needs no entry.
                 remarks.append(f"Add {name} to the `modules` of {file} in series.toml.")
         if not edited:
             raise Error(f"the commit for {file} changes no upstream file")

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import textwrap
 
 import pytest
 
@@ -283,3 +284,15 @@ def test_refresh_wants_fixups_squashed(tfpatch, edit):
 def test_without_git(tfpatch, monkeypatch, command):
     monkeypatch.setenv("PATH", "")
     assert "needs git" in tfpatch(*command, status=2)
+
+
+def test_a_message_that_quotes_a_diff(tfpatch, edit, root, here):
+    quote = "--- a/toy/core.py\n+++ b/toy/core.py\n@@ -1 +1 @@\n-x\n+y\n"
+    message = "Greet warmly\n\n{}\nPatch-File: toy/greeting.patch"
+    before = contents(root)
+    git(edit, "commit", "-q", "--amend", "-m", message.format(quote))
+    assert "quotes a diff" in tfpatch("refresh", status=2)
+    assert contents(root) == before
+    git(edit, "commit", "-q", "--amend", "-m", message.format(textwrap.indent(quote, "  ")))
+    tfpatch("refresh")
+    assert "greeting" in tfpatch("wheel", make_wheel(here))
