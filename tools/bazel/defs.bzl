@@ -1,6 +1,6 @@
 """Rules that run the configured interpreter. Bazel's own py_test would download rule sets."""
 
-load("@installed//:facts.bzl", "APPLICABLE", "PYTHON", "TESTS")
+load("@installed//:facts.bzl", "APPLICABLE", "PYTHON", "RENAMED", "TESTS")
 
 _TFPATCH = attr.label(default = "//:tfpatch")
 
@@ -37,7 +37,8 @@ def series_package():
     """Declares this folder's files, and a target for each of its tests in series.toml.
 
     The test `x_test.py` is the target `x_test`. Tests of what is not installed are
-    tagged manual, so that wildcards pass them over.
+    tagged manual, so that wildcards pass them over. A test that series.toml lists
+    under `renamed` is a suite of those that took its place.
     """
     native.filegroup(
         name = "files",
@@ -54,6 +55,15 @@ def series_package():
                 name = file.removesuffix(".py"),
                 src = file,
                 tags = [] if path in APPLICABLE else ["manual"],
+                visibility = ["//visibility:public"],
+            )
+    for path, tests in RENAMED.items():
+        package, _, file = path.rpartition("/")
+        if package == native.package_name():
+            native.test_suite(
+                name = file.removesuffix(".py"),
+                tests = ["//" + ":".join(t.removesuffix(".py").rsplit("/", 1)) for t in tests],
+                tags = [] if all([test in APPLICABLE for test in tests]) else ["manual"],
             )
 
 def pytest_package(data = []):

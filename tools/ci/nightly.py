@@ -23,6 +23,7 @@ def main() -> None:
         quick_tests |= tests
         # Not through `run --stock`, which refuses files that the series does not fit.
         for path, data in install.plan.support.items():
+            (install.root / path).parent.mkdir(parents=True, exist_ok=True)
             (install.root / path).write_bytes(data)
         print(install, flush=True)
         pytest = [sys.executable, "-m", "pytest", *sorted(tests)]

@@ -1,5 +1,7 @@
 load("//tools/bazel:defs.bzl", "pytest_package")
 
+exports_files(["conftest.py"])
+
 filegroup(
     name = "sources",
     srcs = glob(

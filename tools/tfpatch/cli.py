@@ -55,7 +55,9 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise Error("name a command, as in: tfpatch run -- python train.py")
-    env = run.environment(series, args.without, args.stock, args.edit, args.fork, args.since)
+    env = run.environment(
+        series, args.without, args.stock, args.edit, args.fork, args.since, args.only
+    )
     return run.execute(command, env, become=args.own_process)
 
 
@@ -63,7 +65,7 @@ def _status(series: Series, args: argparse.Namespace) -> int:
     from tfpatch.status import render, report
 
     result = report(series)
-    print(json.dumps(result, indent=2) if args.json else render(result))
+    print(json.dumps(result, indent=2) if args.json else render(result, args.all))
     return 1 if args.require and not result["complete"] else 0
 
 
@@ -128,6 +130,9 @@ def _parser() -> argparse.ArgumentParser:
     code.add_argument(
         "--without", action="append", default=[], metavar="PATCH", help="leave a patch out"
     )
+    code.add_argument(
+        "--only", action="append", default=[], metavar="PATCH", help="only this one and its needs"
+    )
     code.add_argument("--stock", action="store_true", help="leave every patch out")
     code.add_argument("--edit", type=Path, metavar="DIR", help="use the files of `tfpatch edit`")
     for sub, group in ((wheel, wheel), (run, code)):
@@ -138,6 +143,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
     status.add_argument("--json", action="store_true", help="print JSON")
+    status.add_argument("--all", action="store_true", help="name every patch")
     status.add_argument("--require", action="store_true", help="fail unless every patch is on")
 
     for sub in (edit, refresh):
@@ -148,7 +154,7 @@ def _parser() -> argparse.ArgumentParser:
 
     export.add_argument("checkout", type=Path, metavar="CHECKOUT")
     export.add_argument("patches", nargs="*", metavar="PATCH", help="default: all")
-    export.add_argument("--all", action="store_true", help="frozen patches and the write-ups too")
+    export.add_argument("--all", action="store_true", help="also what is not for upstream")
     export.add_argument("--branch", default="tfpatch", help="default: tfpatch")
     return parser
 

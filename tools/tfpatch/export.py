@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from tfpatch import Error, build_files, diff, merge, plan, prose, warn
 from tfpatch.checkout import HISTORY, Tree, recognise
 from tfpatch.git import Commit, Git
 from tfpatch.plan import Plan, Step
-from tfpatch.series import Patch, Series
+from tfpatch.series import Patch, Series, with_needs
 
 _EXTRAS = "Add demos and notes on the fixes\n\nThey are for this fork, not for a pull request.\n"
 _OWED = """\
@@ -24,13 +24,31 @@ Nothing was pushed."""
 def _select(series: Series, package: str, names: Sequence[str]) -> set[str]:
     """The named patches and what they need."""
     series.require(list(names))
-    wanted = set(names)
-    for patch in reversed(series.patches):
-        if patch.name in wanted:
-            if patch.package != package:
-                raise Error(f"{patch.name} is a patch for {patch.package}, not for {package}")
-            wanted.update(patch.needs)
+    wanted = with_needs(series.patches, names)
+    for patch in series.patches:
+        if patch.name in wanted and patch.package != package:
+            raise Error(f"{patch.name} is a patch for {patch.package}, not for {package}")
     return wanted
+
+
+def _withheld(patches: Sequence[Patch], settled: Collection[str]) -> dict[str, str]:
+    """The patches that are not for upstream, each with the reason. Upstream has `settled`."""
+    reasons: dict[str, str] = {}
+    for patch in patches:
+        if patch.frozen or patch.fork_only:
+            reasons[patch.name] = patch.frozen or f"it is for forks only, since {patch.fork_only}"
+        elif needs := [name for name in patch.needs if name in reasons and name not in settled]:
+            reasons[patch.name] = f"it needs {needs[0]}, which is not for upstream"
+    return reasons
+
+
+def _check_detached(git: Git, start: str) -> None:
+    elsewhere = ["--not", "--branches", "--tags", "--remotes", start]
+    if stranded := git.log("%h (%s)", "-1", "HEAD", *elsewhere):
+        raise Error(
+            f"the commit {stranded} of {git.folder} is on no branch, and would be left behind; "
+            "keep it with `git switch -c NAME`, or export on top of it with a new --branch"
+        )
 
 
 def _forms(series: Series, release: Plan, patch: Patch, tree: Tree) -> Iterator[Step]:
@@ -81,6 +99,7 @@ def _fit(series: Series, release: Plan, patch: Patch, tree: Tree) -> Step:
         try:
             step.apply(_files(step, tree), "the checkout")
         except diff.Misfit as error:
+            tree.check_plain(*step.hunks)
             conflicts.append(error)
             continue
         # While upstream moves a file, a checkout can have both copies, and use either.
@@ -159,9 +178,11 @@ def run(
         raise Error(f"{branch!r} is not a valid branch name")
     again = git.succeeds("show-ref", "--verify", f"refs/heads/{branch}")
     start = git("rev-parse", f"refs/heads/{branch}" if again else "HEAD")
+    _check_detached(git, start)
     release = plan.make(series, *recognise(git, start))
     patches = [patch for patch in series.patches if patch.package == release.package.name]
     named = _select(series, release.package.name, names)
+    withheld = _withheld(patches, [n for n, why in release.skipped.items() if why == plan.UPSTREAM])
 
     # A commit of ours counts even if a later one has changed its lines, as a review does.
     logged = _logged(git, start)
@@ -188,8 +209,8 @@ def run(
             report.append(f"Left out {name}: {skipped}, in releases {patch.upstream}.")
         elif name in present:
             report.append(f"Left out {name}: already upstream, or in this fork.")
-        elif patch.frozen and not (everything or named):
-            report.append(f"Left out {name}: {patch.frozen}. Name it, or add --all, to have it.")
+        elif name in withheld and not (everything or named):
+            report.append(f"Left out {name}: {withheld[name]}. To have it, name it or add --all.")
         else:
             step = _fit(series, release, patch, tree)
             tests += _add_patch(series, release, step, tree, ours)
@@ -197,8 +218,8 @@ def run(
             commits.append((prose.message(step.variant.header), tree.take_changes()))
             if step.variant != patch.variant_for(release.version):
                 warn(f"{name} fits only in another form than {release} takes; run its tests")
-            frozen = f" Upstream will not take it: {patch.frozen}." if patch.frozen else ""
-            report.append(f"Added {name}.{frozen}")
+            caveat = f" Upstream will not take it: {withheld[name]}." if name in withheld else ""
+            report.append(f"Added {name}.{caveat}")
     if everything:
         report += [f"Already there: {path}." for path in _add_extras(series, release, tree)]
         if files := tree.take_changes():
@@ -211,6 +232,8 @@ def run(
         report.append(f"\n{checkout} is on the branch {branch}, with {count}.")
     else:
         report.append("\nThere is nothing to export, so no branch was made.")
+    if unwanted := ", ".join(step.patch.name for step in steps if step.patch.name in withheld):
+        report.append(f"Keep it in your fork, and send no pull request that holds {unwanted}.")
     if steps:
         report.append(f"\n{prose.pull_request(steps, dict.fromkeys(tests))}\n\n{_OWED}")
     print("\n".join(report))

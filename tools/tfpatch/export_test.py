@@ -308,6 +308,9 @@ def test_the_real_series_gives_the_code_of_the_wheel(tfpatch, here, package):
     expected = [step.variant.header.splitlines()[0] for step in release.steps]
     assert subjects(fork)[: len(expected)] == expected
     patched = release.apply(install.stock())
+    for row in real.old_paths:
+        patched.pop(row.path, None)
+        assert not (fork / row.path).exists()
     for move in (m for m in release.package.moves if m.path in patched and m.to in files):
         patched[move.to] = patched[move.path]
     assert {path: (fork / path).read_bytes() for path in patched} == patched
@@ -316,3 +319,40 @@ def test_the_real_series_gives_the_code_of_the_wheel(tfpatch, here, package):
             assert (fork / link).is_file()
     for build in fork.glob("tensorflow/**/BUILD"):
         check_with_buildifier(build.read_text())
+
+
+@pytest.mark.parametrize("rebasing", [False, True])
+def test_a_branch_that_another_worktree_uses(tfpatch, fork, here, rebasing):
+    tfpatch("export", fork, "first")
+    git(fork, "switch", "-q", "main")
+    git(fork, "worktree", "add", "-q", here / "other", "tfpatch")
+    if rebasing:
+        git(here / "other", "-c", "sequence.editor=echo break >", "rebase", "-qi", "main")
+    before = state(fork), state(here / "other")
+    printed = tfpatch("export", fork, status=2)
+    assert "branch tfpatch is in use" in printed and str(here / "other") in printed
+    assert (state(fork), state(here / "other")) == before
+
+
+def test_a_commit_on_a_detached_head_is_not_left_behind(tfpatch, fork):
+    tfpatch("export", fork, "first")
+    git(fork, "switch", "-q", "--detach", "main")
+    before = state(commit(fork, {"mine": ""}, "Mine"))
+    assert "(Mine) of" in tfpatch("export", fork, status=2)
+    assert state(fork) == before
+    tfpatch("export", fork, "first", "--branch=new")
+    assert subjects(fork) == ["Mine", "Raise A"]
+
+
+@pytest.mark.parametrize("kind", ["a symbolic link", "a submodule"])
+@pytest.mark.parametrize("file", ["first.patch", "series.toml"])
+def test_a_link_or_a_submodule_is_not_replaced(tfpatch, root, fork, kind, file):
+    old = OPS + ("init_ops.py" if file == "first.patch" else "first_test.py")
+    write(root, {file: SERIES[file].replace(old, "tensorflow/far/a.py"), "tensorflow/far/a.py": ""})
+    if kind == "a submodule":
+        repository(fork / "tensorflow/far", {"a.py": ""})
+    else:
+        (fork / "tensorflow/far").symlink_to("python/ops")
+    before = state(commit(fork, {}))
+    assert f"tensorflow/far is {kind}" in tfpatch("export", fork, "first", status=2)
+    assert state(fork) == before

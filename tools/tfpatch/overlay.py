@@ -17,12 +17,14 @@ from tfpatch import cache, overlay_hook
 from tfpatch.installed import Install
 from tfpatch.overlay_hook import TABLE
 from tfpatch.plan import Files
+from tfpatch.renamed import module_name
 
 # For each install, the files to import. Those of `Install.files` that are left out are hidden.
 Wanted = Sequence[tuple[Install, Mapping[str, bytes]]]
 
 
-def _contents(wanted: Wanted, choice: str, checkout: Path | None) -> Files:
+def contents(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Files:
+    """The files of an overlay. The arguments are those of `make`."""
     contents, modules = {}, {}
     for install, files in wanted:
         for path in {*install.files, *files}:
@@ -31,7 +33,7 @@ def _contents(wanted: Wanted, choice: str, checkout: Path | None) -> Files:
                 continue
             if path in files:
                 contents[f"files/{path}"] = files[path]
-            modules[path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")] = {
+            modules[module_name(path)] = {
                 "path": path,
                 "hidden": path not in files,
                 "replaces": None if installed is None else zlib.crc32(installed),
@@ -57,11 +59,11 @@ def make(wanted: Wanted, choice: str = "", checkout: Path | None = None) -> Path
         choice: The flag of `tfpatch run` that chose them, if they are not the whole series.
         checkout: Sources that must not hide the installed packages, but whose tests are importable.
     """
-    contents = _contents(wanted, choice, checkout)
+    files = contents(wanted, choice, checkout)
     digest = hashlib.sha256()
-    for name, data in sorted(contents.items()):
+    for name, data in sorted(files.items()):
         digest.update(f"{name} {len(data)} ".encode() + data)
-    return cache.store(digest.hexdigest()[:20], contents)
+    return cache.store(digest.hexdigest()[:20], files)
 
 
 def variables(folder: Path) -> dict[str, str]:

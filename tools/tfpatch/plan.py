@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from tfpatch import Error, diff, warn
+from tfpatch import Error, diff, renamed, warn
 from tfpatch.series import Package, Patch, Series, Variant, dependants
 
 Files = dict[str, bytes]
@@ -42,8 +42,19 @@ class Step(NamedTuple):
             except diff.Misfit as error:
                 raise diff.Misfit(
                     f"patch {self.patch.name} does not fit {path} in {release}: {error}"
+                    + self._padding(files.get(path, b""), hunks)
                 ) from None
         return changed
+
+    def _padding(self, data: bytes, hunks: list[diff.Hunk]) -> str:
+        """Names a line that would match `data`, had an editor not put blanks at its end."""
+        lines = set(diff.lf(data).decode(errors="replace").split("\n"))
+        unmatched = {line for hunk in hunks for line in hunk.without("+")} - lines
+        for file in self.patch.variants + self.patch.hunk_variants:
+            for number, line in file.padded:
+                if line[0] in " -" and line[1:] in unmatched and line[1:].rstrip() in lines:
+                    return f", since line {number} of {file.file} has trailing spaces; remove them"
+        return ""
 
     def undone(self, files: Mapping[str, bytes]) -> Files | None:
         """The upstream files as they were before this step, or None if it is not in `files`."""
@@ -68,6 +79,7 @@ class Plan:
     steps: list[Step]
     skipped: dict[str, str]  # Patch name -> UPSTREAM or NOT_APPLICABLE.
     support: Files = field(default_factory=dict)  # What the tests import, on any code.
+    old_paths: list[renamed.Renamed] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version}"
@@ -80,7 +92,8 @@ class Plan:
     @property
     def modules(self) -> list[str]:
         """The files that are added."""
-        return sorted({path for step in self.steps for path in step.modules})
+        own = {path for step in self.steps for path in step.modules}
+        return sorted({*own, *renamed.modules(self.old_paths, own)})
 
     @property
     def top(self) -> str:
@@ -117,7 +130,11 @@ class Plan:
                     raise diff.Misfit(f"patch {step.patch.name} adds {path}, which {self} has")
                 changed[path] = diff.with_line_ends_of(model, data)
             files |= changed
-        return files
+        return self.with_old_paths(files)
+
+    def with_old_paths(self, files: Files) -> Files:
+        """`files`, and modules that serve them under the paths of earlier releases."""
+        return files | renamed.modules(self.old_paths, files)
 
     def peel(self, installed: Mapping[str, bytes]) -> tuple[Files, list[str]]:
         """Undoes the steps found in `installed`: the stock files, and those steps."""
@@ -193,4 +210,5 @@ def make(series: Series, distribution: str, version: Version, family: str = "") 
         if skipped.get(patch.name) != NOT_APPLICABLE:
             support.update(patch.support)
     scaffolding = {moved(package, version, path): series.read(path) for path in support}
-    return Plan(distribution, version, package, steps, skipped, scaffolding)
+    scaffolding |= renamed.modules(series.old_paths, scaffolding)
+    return Plan(distribution, version, package, steps, skipped, scaffolding, series.old_paths)

@@ -9,10 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfpatch import Error, installed, overlay, warn
-from tfpatch.series import Series, dependants
+from tfpatch.series import Series, all_but, dependants
 
 # Python's flags up to one with which it would not find the overlay.
 _ISOLATED = re.compile(r"python[\d.]*(?:\.exe)?(?: -[WX] ?\S+| -[^\Wcm]+)* -[^\WcmWX]*([EIS])")
+
+
+def patched(installs: Sequence[installed.Install], without: Sequence[str]) -> overlay.Wanted:
+    """The files of all patches but those, and what tests import."""
+    return [(i, i.plan.support | i.plan.apply(i.stock(), without)) for i in installs]
 
 
 def environment(
@@ -22,9 +27,10 @@ def environment(
     edit: Path | None = None,
     checkout: Path | None = None,
     since: str | None = None,
+    only: Sequence[str] = (),
 ) -> dict[str, str]:
     """The command's environment. The arguments are the flags of `run`; `checkout` is --fork."""
-    series.require(list(without))
+    series.require([*without, *only])
     installs = installed.find(series)
     wanted: overlay.Wanted
     if checkout:
@@ -36,15 +42,17 @@ def environment(
 
         choice, wanted = "--edit", [(i, workspace.files_for(edit, i)) for i in installs]
     elif stock:
-        choice, wanted = "--stock", [(i, i.stock()) for i in installs]
+        choice, wanted = "--stock", [(i, i.plan.support | i.stock()) for i in installs]
+    elif only:
+        choice, wanted = "--only", patched(installs, all_but(series.patches, only))
+        if idle := [name for name in only if all(name not in i.plan.digests for i in installs)]:
+            warn(f"what is installed does not take {', '.join(idle)}")
     else:
         choice = "--without" if without else ""
-        wanted = [(i, i.plan.apply(i.stock(), without)) for i in installs]
+        wanted = patched(installs, without)
         patches = [step.patch for install in installs for step in install.plan.steps]
         if others := dependants(patches, without):
             warn(f"also leaving out what needs {' or '.join(without)}: {', '.join(others)}")
-    if not checkout:
-        wanted = [(install, {**install.plan.support, **files}) for install, files in wanted]
     for install in installs:
         install.plan.warn_if_untested()
     return overlay.variables(overlay.make(wanted, choice, checkout))

@@ -25,18 +25,25 @@ class Package(_Table):
     other_tests_on: str = ""
 
 
-class Patch(_Table):
-    name: str
-    package: str
-    diff: str | dict[str, str]
-    tests: list[str]
-    variant: dict[str, str] = {}
+class Group(_Table):
+    folder: str = ""
+    releases: str | None = None
+    limit: str = ""
     modules: list[str] = []
     support: list[str] = []
     needs: list[str] = []
-    upstream: str = ""
-    limit: str = ""
     frozen: str = ""
+    fork_only: str = ""
+
+
+class Patch(Group, kw_only=True):
+    name: str
+    tests: list[str]
+    group: str = ""
+    package: str = ""
+    diff: str | dict[str, str] = ""
+    variant: dict[str, str] = {}
+    upstream: str = ""
 
 
 class Bug(_Table):
@@ -62,6 +69,8 @@ class File(_Table):
     slow_tests: list[str] = []
     bug: list[Bug] = []
     release: list[Release] = []
+    group: dict[str, dict[str, Group]] = {}
+    renamed: dict[str, dict[str, str | list[str]]] = {}
 
 
 def decode(text: str) -> File:

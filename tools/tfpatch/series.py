@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tfpatch import Error, diff, schema
+from tfpatch import Error, diff, groups, renamed, schema
 
 # An installed tool carries the series as package data; a clone has it at the top.
 PACKAGED = Path(__file__).parent / "data"
@@ -48,6 +48,7 @@ class Variant(NamedTuple):
     file: str
     header: str
     hunks: list[diff.Hunk]
+    padded: tuple[tuple[int, str], ...] = ()  # The lines that end in blanks, with their numbers.
 
     @property
     def labels(self) -> set[str]:
@@ -84,6 +85,8 @@ class Patch:
     frozen: str
     hunk_variants: list[Variant] = field(default_factory=list)  # Of the key `variant`.
     support: list[str] = field(default_factory=list)
+    group: str = ""
+    fork_only: str = ""
 
     def variant_for(self, release: Version) -> Variant | None:
         """The patch as that release takes it, if it does."""
@@ -101,6 +104,7 @@ class Series:
     slow_tests: list[str] = field(default_factory=list)
     bugs: list[schema.Bug] = field(default_factory=list)
     releases: list[schema.Release] = field(default_factory=list)
+    old_paths: list[renamed.Renamed] = field(default_factory=list)
 
     @property
     def distributions(self) -> list[str]:
@@ -148,6 +152,21 @@ def dependants(patches: Iterable[Patch], names: Collection[str]) -> list[str]:
     return found
 
 
+def with_needs(patches: Sequence[Patch], names: Iterable[str]) -> set[str]:
+    """The names, and those of the patches that they cannot do without."""
+    wanted = set(names)
+    for patch in reversed(patches):
+        if patch.name in wanted:
+            wanted.update(patch.needs)
+    return wanted
+
+
+def all_but(patches: Sequence[Patch], names: Iterable[str]) -> list[str]:
+    """What to leave out in order to have only the named patches and their needs."""
+    wanted = with_needs(patches, names)
+    return [patch.name for patch in patches if patch.name not in wanted]
+
+
 def _text(path: Path) -> str:
     """A file of the series, whatever line ends git or an editor gave it."""
     try:
@@ -177,7 +196,14 @@ def _files(root: Path, paths: list[str]) -> list[str]:
     return paths
 
 
-def _package(root: Path, table: schema.Package) -> Package:
+def _inits(root: Path, paths: list[str]) -> list[str]:
+    """The `__init__.py` of each new package that one of `paths` lies in."""
+    folders = {"/".join(p.split("/")[:n]) for p in paths for n in range(2, p.count("/") + 1)}
+    inits = (f"{folder}/__init__.py" for folder in sorted(folders))
+    return [init for init in inits if init not in paths and os.path.isfile(f"{root}/{init}")]
+
+
+def _package(table: schema.Package) -> Package:
     moves = [Move(SpecifierSet(row.releases), row.path, _inside(row.to)) for row in table.moved]
     releases = Version(table.oldest), Version(table.newest)
     extras = [_inside(path) for path in table.extras]
@@ -194,25 +220,30 @@ def _variant(root: Path, releases: str, file: str) -> Variant:
             _inside(hunk.path)
     except Error as error:
         raise Error(f"the patch {file} is malformed: {error}") from None
-    return Variant(SpecifierSet(releases), file, header, hunks)
+    lines = enumerate(text.split("\n"), 1)
+    padded = tuple((n, line) for n, line in lines if line.endswith((" ", "\t")) and line[1:])
+    return Variant(SpecifierSet(releases), file, header, hunks, padded)
 
 
 def _patch(root: Path, table: schema.Patch) -> Patch:
-    files = table.diff if isinstance(table.diff, dict) else {"": table.diff}
-    if not files or not table.tests:
+    if not table.package:
+        raise Error(f"patch {table.name} needs a `package` or a `group`")
+    if not isinstance(table.diff, dict) or not table.diff or not table.tests:
         raise Error(f"patch {table.name} needs a diff and a test")
     return Patch(
         name=table.name,
         package=table.package,
-        variants=[_variant(root, *item) for item in files.items()],
-        modules=_files(root, table.modules),
+        variants=[_variant(root, *item) for item in table.diff.items()],
+        modules=_files(root, _inits(root, table.modules + table.tests) + table.modules),
         tests=_files(root, table.tests),
         needs=table.needs,
         upstream=SpecifierSet(table.upstream) if table.upstream else None,
         limit=table.limit,
         frozen=table.frozen,
         hunk_variants=[_variant(root, *item) for item in table.variant.items()],
-        support=_files(root, table.support),
+        support=_files(root, _inits(root, table.support) + table.support),
+        group=table.group.partition(".")[2],
+        fork_only=table.fork_only,
     )
 
 
@@ -226,6 +257,8 @@ def _check_names(series: Series) -> None:
         if later := [name for name in patch.needs if name not in seen]:
             raise Error(f"patch {patch.name} needs {later[0]!r}, which is not before it")
         seen.append(patch.name)
+    for row in series.old_paths:
+        _inside(row.path)
     series.require([name for bug in series.bugs for name in bug.cured_by])
 
 
@@ -234,15 +267,18 @@ def load(root: Path = DEFAULT_ROOT) -> Series:
     text = _text(path)
     try:
         file = schema.decode(text)
+        patches = [_patch(root, groups.completed(table, file.group)) for table in file.patch]
+        listed = {*file.other_tests, *(f for p in patches for f in p.modules + p.support + p.tests)}
         series = Series(
             root,
             file.revision,
-            [_package(root, table) for table in file.package],
-            [_patch(root, table) for table in file.patch],
+            [_package(table) for table in file.package],
+            patches,
             _files(root, file.other_tests),
             _files(root, file.slow_tests),
             file.bug,
             file.release,
+            renamed.read(file.renamed, listed),
         )
         _check_names(series)
         return series

@@ -19,7 +19,7 @@ def files(patch):
         ("series.toml", "revision = 3", "revision = ", "series.toml: Invalid value"),
         ("series.toml", "revision = 3", 'revision = "3"', "got `str` - at `$.revision`"),
         ("series.toml", "modules =", "module =", "unknown field `module` - at `$.patch[0]`"),
-        ("series.toml", 'package = "keras"', "", "required field `package` - at `$.patch[2]`"),
+        ("series.toml", 'package = "keras"', "", "colour needs a `package` or a `group`"),
         ("series.toml", 'package = "keras"', 'package = "jax"', "unknown package 'jax'"),
         ("series.toml", '"colour"', '"answer"', "two patches are named answer"),
         ("series.toml", '">=2.22"', '"2.22"', "Invalid specifier"),
@@ -125,3 +125,11 @@ def test_a_variant_halves_the_indentation_of_the_hunks_that_it_keeps(root):
 def test_a_series_file_that_is_not_utf8(tfpatch, root):
     write(root, {"toy/answer.patch": b"Caf\xe9" + SERIES_FILES["toy/answer.patch"].encode()})
     assert "answer.patch is not UTF-8" in tfpatch("status", status=2)
+
+
+@pytest.mark.parametrize("old, line", [("\n", 6), ("41\n", 7)])
+def test_trailing_spaces_are_named(tfpatch, root, here, old, line):
+    padded = SERIES_FILES["toy/answer.patch"].replace(old, old.replace("\n", "  \n"))
+    write(root, {"toy/answer.patch": padded})
+    printed = tfpatch("wheel", make_wheel(here), status=2)
+    assert f"line {line} of toy/answer.patch has trailing spaces" in printed

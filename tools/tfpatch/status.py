@@ -3,6 +3,8 @@
 import os
 import sys
 import types
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +81,7 @@ def _describe(series: Series, install: Install) -> tuple[dict[str, Any], list[st
         "patches": states,
         "reasons": {p.name: p.limit for p in patches if states[p.name] == plan.NOT_APPLICABLE},
         "edited": edited,
+        "groups": {p.name: p.group for p in patches if p.group},
     }
     return package, notes
 
@@ -111,15 +114,31 @@ def report(series: Series) -> dict[str, Any]:
     return {"revision": series.revision, "complete": complete, "packages": packages, "notes": notes}
 
 
-def render(result: dict[str, Any]) -> str:
+def _rows(package: dict[str, Any], everything: bool) -> Iterator[tuple[str, str]]:
+    """A row for each group, and for each patch that has none or stands out in its own."""
+    groups: dict[str, dict[str, str]] = {}
+    for name, state in package["patches"].items():
+        reason = package["reasons"].get(name)
+        group = groups.setdefault(package.get("groups", {}).get(name, ""), {})
+        group[name] = f"{state} ({reason})" if reason else state
+    for title, states in groups.items():
+        counts = Counter(states.values())
+        if title:
+            short = Counter(package["patches"][n] for n in states) if len(counts) > 1 else counts
+            yield title, ", ".join(f"{count} {state}" for state, count in short.items())
+        for name, state in states.items():
+            stands_out = len(counts) > 1 and state not in (APPLIED, plan.UPSTREAM)
+            if everything or stands_out or not title:
+                yield "  " * bool(title) + name, state
+
+
+def render(result: dict[str, Any], everything: bool = False) -> str:
     blocks = []
     for package in result["packages"]:
-        width = max(map(len, package["patches"]), default=0)
-        lines = [f"{package['distribution']} {package['version']}"]
-        for name, state in package["patches"].items():
-            reason = package["reasons"].get(name)
-            lines.append(f"  {name:{width}}  {state}" + (f" ({reason})" if reason else ""))
-        blocks.append("\n".join(lines))
+        rows = list(_rows(package, everything))
+        width = max((len(name) for name, _ in rows), default=0)
+        lines = (f"  {name:{width}}  {state}" for name, state in rows)
+        blocks.append("\n".join([f"{package['distribution']} {package['version']}", *lines]))
     if result["notes"]:
         blocks.append("\n".join(f"* {note}" for note in result["notes"]))
     return "\n\n".join(blocks)

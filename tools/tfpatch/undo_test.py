@@ -46,7 +46,8 @@ def test_commands_beside_released_wheels(released, revision, here):
         own = old.stock() | new.stock() | {f"{new.plan.top}/__init__.py": b""}
         name = new.plan.distribution.replace("-", "_")
         make_wheel(here / "index", name, str(new.plan.version), own)
-        files[new.plan.top] = new.stock(), new.plan.apply(new.stock())
+        sides = new.stock(), new.plan.apply(new.stock())
+        files[new.plan.top] = [new.plan.support | side for side in sides]
     build = [sys.executable, "-m", "tfpatch", "wheel", "--out", "first", *here.glob("index/*")]
     subprocess.run(build, env=dict(os.environ, PYTHONPATH=str(released / "tools")), check=True)
     env = Environment(here / "env", current.root)

@@ -50,13 +50,13 @@ def files_for(folder: Path, install: installed.Install) -> plan.Files:
     """The working copies of an installed distribution's files, committed or not."""
     state, release = State.load(folder), install.plan
     if release.distribution not in state.releases:
-        return install.files
+        return release.support | install.files
     if state.releases[release.distribution] != str(release.version):
         laid_out = state.releases[release.distribution]
         raise Error(f"{folder} holds {release.distribution} {laid_out}, but {release} is installed")
     top = folder / release.targets[0].split("/")[0]
     files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in top.rglob("*.py")}
-    return release.support | files
+    return release.with_old_paths(release.support | files)
 
 
 def _stock(
