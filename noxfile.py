@@ -53,13 +53,13 @@ def fit(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def prove(session: nox.Session) -> None:
-    """Checks that each patch has a test that fails without it, on what is installed."""
+    """Checks that a patch's tests fail without it, and pass with only it and its needs."""
     script(session, "prove")
 
 
 @nox.session(python=False)
 def variants(session: nox.Session) -> None:
-    """Runs the tests of each Keras 3 variant on a release that takes it."""
+    """Tests each Keras 3 variant, and each patch now upstream, on a release that takes it."""
     script(session, "variants")
 
 

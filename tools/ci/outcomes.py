@@ -61,7 +61,7 @@ def unproved(outcomes: Mapping[str, str], files: Sequence[str]) -> list[str]:
     return [file for file in files if file not in failed or _ACCIDENT.match(failed[file])]
 
 
-class _Recorder:
+class Recorder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._until_failure, self._only = json.loads((folder / "job").read_text())
@@ -95,4 +95,4 @@ class _Recorder:
 
 
 def pytest_configure(config: Any) -> None:
-    config.pluginmanager.register(_Recorder(Path(os.environ["TFPATCH_OUTCOMES"])))
+    config.pluginmanager.register(Recorder(Path(os.environ["TFPATCH_OUTCOMES"])))

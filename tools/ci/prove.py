@@ -1,43 +1,69 @@
-"""Shows that each test file of each patch fails when that patch is left out.
+"""Shows that a patch's tests fail without it, and pass with only it and what it needs."""
 
-Arguments name patches; by default it takes all that apply to what is installed. With --fast,
-the files that series.toml lists as slow are left out.
-"""
-
-import os
+import argparse
+import hashlib
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
-import outcomes
+import forks
 
-from tfpatch import installed, series
-
-
-def prove(patch: series.Patch, left_out: list[str]) -> bool:
-    files = [file for file in patch.tests if file not in left_out] or patch.tests
-    tool = [sys.executable, "-m", "tfpatch", "run", "--without", patch.name, "--"]
-    result = outcomes.run([*tool, "pytest", *files], until_failure=True)
-    for test, why in outcomes.failures(result).items():
-        line = f"without {patch.name}: {test.rpartition('/')[2]}: {' '.join(why.split())[:100]}"
-        print(line, flush=True)
-    unproved = outcomes.unproved(result, files)
-    for file in unproved:
-        print(f"NOT PROVED: {file} without {patch.name}", flush=True)
-    return not unproved
+from tfpatch import installed, run, series
+from tfpatch.git import Git
 
 
-def main(arguments: list[str]) -> int:
+def jobs(
+    loaded: series.Series, installs: Sequence[installed.Install], patch: series.Patch, fast: bool
+) -> list[forks.Job]:
+    """The two halves of a patch's proof."""
+    name = patch.name
+    files = [f for f in patch.tests if not (fast and f in loaded.slow_tests)] or patch.tests
+    others = series.all_but(loaded.patches, [name])
+    return [
+        forks.Job(f"fails without {name}", run.patched(installs, [name]), files, True),
+        forks.Job(f"passes with only {name}", run.patched(installs, others), files, False),
+    ]
+
+
+def sample(loaded: series.Series, patches: Sequence[series.Patch], size: int) -> list[series.Patch]:
+    """Those that the change touches come first. The commit decides which others follow."""
+    git = Git(loaded.root)
+
+    def lines(*args: str) -> list[str]:  # None where there is no such history.
+        return git.run(*args).stdout.decode().splitlines()
+
+    head, base = lines("rev-parse", "HEAD"), lines("merge-base", "main", "HEAD")
+    changed = {
+        *lines("diff", "--name-only", base[0] if base and base != head else "HEAD~", "--"),
+        *lines("ls-files", "--others", "--exclude-standard"),
+    }
+
+    def rank(patch: series.Patch) -> tuple[bool, bool, bytes]:
+        own = [*patch.tests, *(v.file for v in patch.variants + patch.hunk_variants)]
+        chance = hashlib.sha256(f"{head} {patch.name}".encode()).digest()
+        return changed.isdisjoint(own), changed.isdisjoint(patch.modules + patch.support), chance
+
+    ranked = sorted(patches, key=rank)
+    if left := [patch.name for patch in ranked[size:] if not all(rank(patch)[:2])]:
+        print(f"Touched, but beyond the sample; prove them by name: {' '.join(left)}")
+    return ranked[:size]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patches", nargs="*", help="default: all that apply to what is installed")
+    parser.add_argument("--fast", action="store_true", help="leave the slow files out")
+    parser.add_argument("--sample", type=int, metavar="N", help="N patches, changed ones first")
+    args = parser.parse_args()
     loaded = series.load()
-    names = [name for name in arguments if name != "--fast"]
-    left_out = loaded.slow_tests if "--fast" in arguments else []
-    applicable = {s.patch.name: s.patch for i in installed.find(loaded) for s in i.plan.steps}
-    if absent := set(names) - applicable.keys():
+    installs = installed.find(loaded)
+    applicable = {step.patch.name: step.patch for i in installs for step in i.plan.steps}
+    if absent := set(args.patches) - applicable.keys():
         sys.exit(f"These do not apply to what is installed: {', '.join(sorted(absent))}")
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        results = list(pool.map(lambda n: prove(applicable[n], left_out), names or applicable))
-    print(f"proofs: {sum(results)} passed, {results.count(False)} failed")
-    return 0 if all(results) else 1
+    patches = [applicable[name] for name in args.patches or applicable]
+    if args.sample:
+        patches = sample(loaded, patches, args.sample)
+    forks.run([job for p in patches for job in jobs(loaded, installs, p, args.fast)])
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main()
