@@ -23,6 +23,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import multiprocessing
 import os
 import pickle
 import runpy
@@ -118,6 +119,28 @@ def assert_like_one_device(case: Case, replicas: int = 2) -> None:
     assert_same(case(mirrored(replicas)), case(one_device()))
 
 
+def _cluster(count: int) -> list[dict[str, str]]:
+    """The environment variables of each worker of a loopback cluster."""
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for sock in sockets:
+            sock.bind(("127.0.0.1", 0))
+        addresses = [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]
+    return [
+        {
+            "TF_CONFIG": json.dumps(
+                {
+                    "cluster": {"worker": addresses},
+                    "task": {"type": "worker", "index": index},
+                }
+            ),
+            "no_proxy": "127.0.0.1",
+            "CUDA_VISIBLE_DEVICES": "",
+        }
+        for index in range(count)
+    ]
+
+
 @contextlib.contextmanager
 def worker_processes(
     args: Sequence[str], folder: Path, count: int = 2
@@ -127,17 +150,9 @@ def worker_processes(
     Worker `i` prints to `folder / f"{i}.log"`.
     """
     with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for sock in sockets:
-            sock.bind(("127.0.0.1", 0))
-        addresses = [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]
-    with contextlib.ExitStack() as stack:
         processes = []
-        for index in range(count):
-            task = {"type": "worker", "index": index}
-            config = {"cluster": {"worker": addresses}, "task": task}
-            env = dict(os.environ, TF_CONFIG=json.dumps(config))
-            env.update(no_proxy="127.0.0.1", CUDA_VISIBLE_DEVICES="")
+        for index, variables in enumerate(_cluster(count)):
+            env = {**os.environ, **variables}
             log = stack.enter_context(open(folder / f"{index}.log", "ab"))
             process = subprocess.Popen(
                 [sys.executable, *args], env=env, stdout=log, stderr=log
@@ -150,13 +165,26 @@ def worker_processes(
 
 def wait(processes: Sequence[subprocess.Popen[bytes]], timeout: float) -> None:
     """Returns when all have ended, one has failed, or the time is up."""
+    _wait(lambda: [process.poll() for process in processes], timeout)
+
+
+def _wait(poll: Callable[[], list[int | None]], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
-        statuses = [process.poll() for process in processes]
+        statuses = poll()
         # A worker would wait for a failed peer for ever.
         if None not in statuses or any(statuses):
             return
         time.sleep(0.1)
+
+
+def _launcher() -> Any:
+    """Forks workers from one process that has imported Keras and run no op."""
+    if sys.platform != "linux":
+        return multiprocessing.get_context("spawn")
+    launcher = multiprocessing.get_context("forkserver")
+    launcher.set_forkserver_preload([__name__])
+    return launcher
 
 
 class Workers:
@@ -179,16 +207,23 @@ class Workers:
             call: Any = functools.partial(case)
             calls[name] = call.func.__name__, call.args, call.keywords
             source = call.func.__globals__["__file__"]
+        job = os.path.abspath(source), calls
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            job = os.path.abspath(source), calls
-            (folder / "job").write_bytes(pickle.dumps(job))
-            (folder / "worker.py").write_text(
-                f"import {__name__} as util\nutil._work({temporary!r})\n"
-            )
-            args = [str(folder / "worker.py")]
-            with worker_processes(args, folder, count) as processes:
-                wait(processes, timeout)
+            with contextlib.ExitStack() as stack:
+                processes = []
+                for index, variables in enumerate(_cluster(count)):
+                    log = folder / f"{index}.log"
+                    log.touch()
+                    env = {**os.environ, **variables}
+                    process = _launcher().Process(
+                        target=_work, args=(*job, log, env)
+                    )
+                    process.start()
+                    stack.callback(process.join)
+                    stack.callback(process.kill)
+                    processes.append(process)
+                _wait(lambda: [p.exitcode for p in processes], timeout)
             self._outcomes = [_read(folder / f"{i}.out") for i in range(count)]
             self._logs = [
                 (folder / f"{i}.log").read_text(errors="replace")[-4000:]
@@ -213,11 +248,17 @@ def _read(path: Path) -> dict[str, tuple[Any, str]]:
     return pickle.loads(path.read_bytes()) if path.exists() else {}
 
 
-def _work(folder: str) -> None:
-    source, calls = pickle.loads(Path(folder, "job").read_bytes())
+def _work(
+    source: str, calls: Mapping[str, Any], log: Path, env: Mapping[str, str]
+) -> None:
+    os.environ.update(env)
+    with open(log, "ab") as file:
+        for descriptor in (1, 2):
+            os.dup2(file.fileno(), descriptor)
+    np.random.seed()  # Forks would otherwise draw alike.
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     functions = runpy.run_path(source)
-    out = Path(folder, f"{strategy.cluster_resolver.task_id}.out")
+    out = log.with_suffix(".out")
     outcomes: dict[str, tuple[Any, str]] = {}
     for name, (function, args, kwargs) in calls.items():
         try:
