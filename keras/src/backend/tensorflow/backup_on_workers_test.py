@@ -12,6 +12,10 @@ from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import worker_threads_test_util as threads
 
 
+def setUpModule():
+    util.split_cpu()
+
+
 def backups(folders, **kwargs):
     result = [callbacks.BackupAndRestore(str(f), **kwargs) for f in folders]
     for backup, model in zip(result, threads.worker_models(count=len(result))):

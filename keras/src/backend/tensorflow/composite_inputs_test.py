@@ -1,4 +1,4 @@
-"""Tests sparse and ragged inputs on several replicas."""
+"""Tests uneven sparse and ragged batches, which take several patches."""
 
 import pytest
 import tensorflow as tf

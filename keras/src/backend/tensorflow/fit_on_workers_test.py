@@ -1,9 +1,7 @@
-"""Tests `fit`, `evaluate` and `predict` on two real worker processes."""
+"""Tests the patches for `fit` together, on two real worker processes."""
 
 import functools
-import os
 import random
-import tempfile
 
 import numpy as np
 import pytest
@@ -61,19 +59,6 @@ def fewer_batches(strategy):
     return util.fit(model, data)
 
 
-def predict_files(strategy):
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [os.path.join(folder, name) for name in "ab"]
-        for path, rows in zip(paths, (X[:8], X[8:])):
-            np.savetxt(path, rows)
-        data = tf.data.TextLineDataset(paths).map(
-            lambda line: tf.reshape(
-                tf.strings.to_number(tf.strings.split(line)), [4]
-            )
-        )
-        return compiled(strategy).predict(data.batch(4), verbose=0)
-
-
 class Batches(PyDataset):
     def __len__(self):
         return 7
@@ -107,6 +92,16 @@ def dataset_in_steps(strategy):
     return util.fit(compiled(strategy, steps_per_execution=2), data)
 
 
+def distributed_class_weights(strategy):
+    with strategy.scope():
+        model = util.dense_model()
+        model.compile("sgd", losses.SparseCategoricalCrossentropy(True))
+    data = tf.data.Dataset.from_tensor_slices((X, Y.argmax(1))).batch(6)
+    if worker_index(strategy) is not None:
+        data = strategy.experimental_distribute_dataset(data)
+    return util.fit(model, data, class_weight={0: 1.0, 1: 3.0})
+
+
 def generator(strategy):
     starts = range(0, 13, 3)
     return util.fit(
@@ -138,13 +133,13 @@ def sparse(strategy):
 
 FAST = {
     "on_batch": on_batch,
-    "predict_files": predict_files,
     "shuffled_arrays": functools.partial(shuffled, None),
     "fewer_batches": fewer_batches,
 }
 SLOW = {
     "arrays": arrays,
     "dataset_in_steps": dataset_in_steps,
+    "distributed_class_weights": distributed_class_weights,
     "generator": generator,
     "masks_and_class_weights": masks_and_class_weights,
     "sparse": sparse,

@@ -8,7 +8,12 @@ from absl.testing import parameterized
 
 from keras.src import callbacks
 from keras.src import testing
+from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import worker_threads_test_util as threads
+
+
+def setUpModule():
+    util.split_cpu()
 
 
 def log(paths, epochs, append):

@@ -19,6 +19,10 @@ from keras.src.saving import saving_api
 from keras.src.utils import file_utils
 
 
+def setUpModule():
+    util.split_cpu()
+
+
 class Interrupted(layers.Identity):
     """Calls `action` in the middle of a save."""
 

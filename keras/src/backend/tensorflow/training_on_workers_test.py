@@ -32,6 +32,10 @@ from keras.src.utils import rng_utils
 pytestmark = pytest.mark.slow
 
 
+def setUpModule():
+    util.split_cpu()
+
+
 def overflow(strategy):
     parts = loop.gradients()
     parts[1, -1, 2, 0] = np.inf
