@@ -24,9 +24,9 @@ def workers_of(model: Any) -> Any:
     """Returns the workers of `model`, or `None` if it has one process."""
     if config.backend() != "tensorflow":
         return None
-    from keras.src.backend.tensorflow import worker_group
+    from keras.src.backend.tensorflow.workers import group
 
-    return worker_group.of(model)
+    return group.of(model)
 
 
 def _is_special(path: str | os.PathLike[str]) -> bool:

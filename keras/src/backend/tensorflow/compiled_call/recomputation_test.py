@@ -1,0 +1,237 @@
+"""Tests that a model gives with `remat` what it gives without."""
+
+import gc
+import weakref
+
+import numpy as np
+import tensorflow as tf
+from absl.testing import absltest
+from absl.testing import parameterized
+from tensorflow.python.eager import context
+
+from keras.src import backend
+from keras.src import layers
+from keras.src import metrics
+from keras.src import models
+from keras.src import random
+from keras.src.backend.tensorflow.compiled_call import layers_test_util as util
+from keras.src.backend.tensorflow.compiled_call import (
+    recomputation_test_util as law,
+)
+from keras.src.utils.rng_utils import set_random_seed
+
+remat = law.remat
+
+
+class Counting(layers.Layer):
+    """Has a metric, and draws from the global seed generator."""
+
+    def __init__(self):
+        super().__init__()
+        self.total = metrics.Sum()
+
+    def call(self, x):
+        self.total.update_state(x)
+        return x * random.uniform((3,))
+
+
+class InLoop(layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.dropout = layers.Dropout(0.2)
+
+    def call(self, x):
+        body = lambda y: (self.dropout(y),)  # noqa: E731
+        return tf.while_loop(lambda _: True, body, (x,), maximum_iterations=2)[
+            0
+        ]
+
+
+class FilledInBuild(layers.Layer):
+    def build(self, shape):
+        self.table = self.add_weight((3,), "zeros", trainable=False)
+        self.count = self.add_weight((), "zeros", trainable=False)
+        self.table.assign([1.0, 2.0, 3.0])
+        self.count.assign(5.0)
+
+    def call(self, x):
+        self.count.assign_add(1.0)
+        return x * self.table * self.count
+
+
+def regularized():
+    return [layers.Dense(3, activity_regularizer="l2"), layers.Dropout(0.5)]
+
+
+BLOCKS = {
+    "plain": lambda: law.chain(*law.stateful()),
+    "compiled": lambda: util.wrap(*law.stateful()),
+    "helper": lambda: util.wrap_helper(*law.stateful()),
+    "nested": lambda: law.chain(
+        layers.Dropout(0.2), law.Twice(law.chain(*law.stateful()), remat)
+    ),
+    "metric": Counting,
+    "loop": InLoop,
+    "losses": lambda: law.chain(*regularized()),
+    "compiled_losses": lambda: util.wrap(*regularized()),
+    "assigned_kernel": lambda: layers.SpectralNormalization(layers.Dense(3)),
+}
+
+
+class RematTest(law.TestCase):
+    @parameterized.product(block=list(BLOCKS), mode=["eager", "graph"])
+    def test_blocks(self, block, mode):
+        self.assert_same_steps(remat, BLOCKS[block], mode)
+
+    @parameterized.product(block=["plain", "losses"], mode=["xla", "call"])
+    def test_compiled_around(self, block, mode):
+        self.assert_same_steps(remat, BLOCKS[block], mode)
+
+    def test_xla_inside(self):
+        block = lambda: util.wrap(*law.stateful(), jit_compile=True)  # noqa: E731
+        self.assert_same_steps(remat, block, "eager")
+
+    @parameterized.parameters("eager", "graph")
+    def test_two_replicas(self, mode):
+        def block():
+            synchronized = layers.BatchNormalization(synchronized=True)
+            compiled = util.wrap(layers.Dropout(0.3))
+            return law.chain(*law.stateful(), synchronized, compiled)
+
+        self.assert_same_steps(remat, block, mode, strategy=self.strategy)
+
+    def test_built_in_the_first_run(self):
+        self.assert_same_steps(remat, FilledInBuild, "eager", build=False)
+
+    @parameterized.parameters("eager", "graph")
+    def test_masks(self, mode):
+        def block():
+            return layers.BatchNormalization()
+
+        x = np.stack([util.X, util.X[::-1] * [[1], [1], [0], [0]]], 1)
+        self.assert_same_steps(
+            remat, block, mode, x=x, around=(layers.Masking, law.pooling)
+        )
+
+    @parameterized.product(
+        jit_compile=[False, True], dtype=["float32", "mixed_bfloat16"]
+    )
+    def test_scope_in_fit(self, jit_compile, dtype):
+        # Keras cannot add a half-precision penalty to the loss.
+        penalty = "l2" if dtype == "float32" else None
+
+        def model():
+            return [
+                layers.Dense(3, dtype=dtype, activity_regularizer=penalty),
+                layers.BatchNormalization(dtype=dtype),
+                layers.Dropout(0.5),
+            ]
+
+        self.assert_same_fit(model, util.X, jit_compile=jit_compile)
+
+    def test_scope_in_fit_on_two_replicas(self):
+        with self.strategy.scope():
+            self.assert_same_fit(law.stateful, util.X, jit_compile=False)
+
+    def test_scope_around_a_masked_rnn(self):
+        def model():
+            return [
+                layers.Embedding(4, 3, mask_zero=True),
+                layers.GRU(3, dropout=0.5, recurrent_dropout=0.5),
+            ]
+
+        ids = np.array([[1, 2, 0], [3, 0, 0], [1, 1, 2], [2, 3, 0]])
+        self.assert_same_fit(model, ids, run_eagerly=True)
+
+    def assert_same_fit(self, make_layers, x, **options):
+        results = []
+        for mode in (None, "full"):
+            set_random_seed(0)
+            with law.remat_scope(mode):
+                inner = make_layers()
+            model = models.Sequential([layers.Input(x.shape[1:]), *inner])
+            model.compile("sgd", "mse", **options)
+            history = model.fit(x, util.X, epochs=2, shuffle=False, verbose=0)
+            state = [v.numpy() for v in model.variables]
+            results.append([history.history["loss"], *state])
+        self.assert_same(*results)
+
+    @parameterized.parameters(False, True)
+    def test_other_arguments_and_results(self, compiled):
+        def f(x, name, keep, scale=None):
+            return {
+                name: tf.where(keep, x * scale, 0),
+                "keep": keep,
+                "no": None,
+            }
+
+        def gradients(x, scale):
+            with tf.GradientTape() as tape:
+                tape.watch([x, scale])
+                y = remat(f)(x, "y", x > 0, scale=scale)
+            self.assertIsNone(y["no"])
+            return tape.gradient(y["y"], [x, scale])
+
+        gradients = tf.function(gradients) if compiled else gradients
+        result = gradients(tf.constant([2.0, -1.0]), tf.constant(3.0))
+        self.assert_same(result, [[3, 0], 2])
+
+    def test_update_waits_for_the_second_run(self):
+        w = backend.Variable(np.eye(3, dtype="float32"))
+
+        @tf.function
+        def step(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = tf.sin(remat(lambda x: x @ w)(x))
+            dx, dw = tape.gradient(y, [x, w])
+            w.value.assign_sub(dw, read_value=False)
+            return dx
+
+        # The race is rare, so look at the graph that really runs.
+        context.enable_run_metadata()
+        self.addCleanup(context.disable_run_metadata)
+        step(tf.constant(util.X))
+        (graphs,) = context.export_run_metadata().function_graphs
+        nodes = {
+            node.name: node for node in graphs.post_optimization_graph.node
+        }
+        earlier = [n for n in nodes.values() if n.op == "AssignSubVariableOp"]
+        for node in earlier:
+            inputs = [
+                nodes[name.lstrip("^").split(":")[0]] for name in node.input
+            ]
+            earlier += [other for other in inputs if other not in earlier]
+        reads = [node for node in nodes.values() if node.op == "ReadVariableOp"]
+        self.assertGreaterEqual(len(reads), 2)
+        self.assertEqual([n.name for n in reads if n not in earlier], [])
+
+    def test_stateless_call(self):
+        with law.remat_scope():
+            dense = layers.Dense(1, use_bias=False)
+        dense.build((None, 3))
+        kernel = tf.ones((3, 1))
+        with tf.GradientTape() as tape:
+            tape.watch(kernel)
+            y, _ = dense.stateless_call([kernel], [], util.X)
+        self.assertAllClose(tape.gradient(y, kernel), util.X.sum(0)[:, None])
+
+    def test_keeps_no_activation(self):
+        dropout, w, references = layers.Dropout(0.5), backend.Variable(2.0), []
+
+        def f(x):
+            hidden = dropout(x * w, training=True)
+            y = tf.square(hidden)
+            references.extend(map(weakref.ref, (hidden, y)))
+            return y
+
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(remat(f)(tf.constant(util.X)))
+        gc.collect()
+        self.assertIsNone(references[0]())
+        self.assertAllClose(tape.gradient(loss, w), loss)
+        self.assertLen(references, 4)
+
+
+if __name__ == "__main__":
+    absltest.main()
