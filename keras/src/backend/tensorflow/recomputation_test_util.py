@@ -84,7 +84,8 @@ def steps(
     with strategy.scope() if strategy else contextlib.nullcontext():
         inner = around[0](), Twice(make_block(), wrap), around[1]()
         if build:
-            inner[1].block(x)
+            # On stock TensorFlow a helper keeps its first mode.
+            util.in_mode(inner[1].block, x, True)
         model = util.wrap(*inner, compiled=mode == "call")
         # Its own shape inference would build the block.
         model.built = inner[1].built = True
