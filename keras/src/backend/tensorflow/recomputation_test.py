@@ -61,10 +61,19 @@ def regularized():
     return [layers.Dense(3, activity_regularizer="l2"), layers.Dropout(0.5)]
 
 
+def with_helper():
+    inner = law.stateful()
+    for layer in inner:
+        layer(util.X)
+    block = util.wrap_helper(*inner)
+    block.built = True  # Shape inference would trace the helper for inference.
+    return block
+
+
 BLOCKS = {
     "plain": lambda: law.chain(*law.stateful()),
     "compiled": lambda: util.wrap(*law.stateful()),
-    "helper": lambda: util.wrap_helper(*law.stateful()),
+    "helper": with_helper,
     "nested": lambda: law.chain(
         layers.Dropout(0.2), law.Twice(law.chain(*law.stateful()), remat)
     ),
