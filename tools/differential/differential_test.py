@@ -28,6 +28,7 @@ UNREACHABLE = [
     "keras_compiled_call_state: keras/src/ops/operation.py",  # Likewise.
     "keras_reduce_worker_logs: keras/src/backend/tensorflow/trainer.py",  # Stock raises.
     "keras_inline_distributed_steps: keras/src/backend/tensorflow/trainer.py",  # Likewise.
+    "keras_gather_by_replica_id: keras/src/backend/tensorflow/trainer.py",  # Only on workers.
     "keras_build_on_composite_inputs: keras/src/trainers/trainer.py",  # A hook's default.
 ]
 # Importing runs such lines, so they show nothing.

@@ -2,8 +2,8 @@
 
 A worker's replicas run their steps as `replicas` describes. Between steps:
 
-1. `inputs` makes the workers agree on an epoch's length and order, and keeps
-   the rows of `predict` in order.
+1. `inputs` makes the workers agree on an epoch's length and order, and
+   `outputs` puts the rows of `predict` back in order.
 2. `group` lets their Python code exchange numbers and bytes.
 3. `keras.src.utils.worker_files` and `keras.src.callbacks.worker_backup` use it
    to save, log and resume. They lie outside, since every backend imports them.
