@@ -89,7 +89,7 @@ class InternalsTest(absltest.TestCase):
         plain, features = done.stderr.split("features\n")
         self.assertNotIn("Keras cannot", plain)
         for feature in ("compiled `call`", "as a variable", "`build`", "weigh"):
-            self.assertRegex(features, f"Keras cannot [^,]*{feature}")
+            self.assertRegex(features, f"Keras cannot .*{feature}.*, because")
         self.assertRegex(features, "Keras cannot repeat")
 
 

@@ -1,14 +1,13 @@
 """Lets code run again from the variable values that it first found."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import threading
 import weakref
 from typing import Any
-from typing import Dict
 from typing import Iterator
-from typing import List
-from typing import Set
 
 import tensorflow as tf
 
@@ -39,7 +38,7 @@ def _is_within(graph: Any) -> bool:
 
 
 @contextlib.contextmanager
-def replaced(attributes: Dict[str, Any]) -> Iterator[None]:
+def replaced(attributes: dict[str, Any]) -> Iterator[None]:
     """Sets some of Keras's global attributes for a while."""
     kept = {key: global_state.get_global_attribute(key) for key in attributes}
     vars(global_state.GLOBAL_STATE_TRACKER).update(attributes)
@@ -54,10 +53,10 @@ class Log:
 
     def __init__(self) -> None:
         self.graph = current_graph()
-        self.variables: Dict[int, Any] = {}
-        self.values: Dict[int, List[Any]] = {}
+        self.variables: dict[int, Any] = {}
+        self.values: dict[int, list[Any]] = {}
         # Those that a function, a branch or a loop body assigns.
-        self.nested: Set[int] = set()
+        self.nested: set[int] = set()
 
     def keeping(self) -> Any:
         _traces.start()
@@ -93,7 +92,7 @@ def note_assignment(variable: Any) -> None:
                 handle._keras_assigned = weakref.ref(variable)
 
 
-def _assigned_by(graph: Any) -> List[Any]:
+def _assigned_by(graph: Any) -> list[Any]:
     """The variables that `graph` assigns, itself or through other functions."""
     if not hasattr(graph, "_keras_assigned"):
         indices = internals.read_only_inputs(graph)
@@ -159,7 +158,7 @@ class _ReplayScope(tracing.InferenceScope):
     Like the scope of shape inference, it ends at the edge of a `tf.function`.
     """
 
-    def __init__(self, values: Dict[int, Any], real: Set[int]) -> None:
+    def __init__(self, values: dict[int, Any], real: set[int]) -> None:
         super().__init__()
         self._graph, self._values, self._real = current_graph(), values, real
         self.read = set(real)  # The variables that it gave an earlier value.
@@ -198,7 +197,7 @@ def _own_copy(variable: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _rewound(log: Log, values: Dict[int, Any]) -> Iterator[Any]:
+def _rewound(log: Log, values: dict[int, Any]) -> Iterator[Any]:
     """No scope reaches into a trace, so what one assigns is really set back."""
     real = {
         key: _own_copy(log.variables[key])

@@ -5,13 +5,13 @@ will not do, a variant of it takes over: the same Python, compiled alike, with
 masks as arguments, and masks, losses and a scope's updates as results.
 """
 
+from __future__ import annotations
+
 import inspect
 import warnings
 import weakref
 from types import MethodType
 from typing import Any
-from typing import Dict
-from typing import List
 
 import tensorflow as tf
 
@@ -23,7 +23,7 @@ from keras.src.utils import python_utils
 _EagerTensor = tf.__internal__.EagerTensor
 
 
-def _set_masks(structure: Any, masks: Dict[int, Any]) -> None:
+def _set_masks(structure: Any, masks: dict[int, Any]) -> None:
     leaves = tf.nest.flatten(structure)
     for index, mask in masks.items():
         leaves[index]._keras_mask = mask
@@ -59,7 +59,7 @@ class _Variant:
 
     def __init__(self, original: Any) -> None:
         # For each loss of each trace, a weak reference to its layer.
-        layers: List[Any] = []
+        layers: list[Any] = []
 
         def explicit(args: Any, kwargs: Any, masks: Any) -> Any:
             state: Any = trace_state.current()  # Never `None` in a trace.
@@ -113,7 +113,7 @@ class _Variant:
         return outputs
 
 
-def _mask_specs(specs: Any, masks: Dict[int, Any]) -> Dict[int, Any]:
+def _mask_specs(specs: Any, masks: dict[int, Any]) -> dict[int, Any]:
     """Leaves open each dimension of a mask that its tensor's spec does."""
     leaves = tf.nest.flatten(specs)
     general = dict(masks)
@@ -142,7 +142,7 @@ class CompiledCall:
                     state.owner = weakref.ref(self._trying)
         return state.owner is not None and state.owner() is self._trying
 
-    def input_masks(self) -> Dict[int, Any]:
+    def input_masks(self) -> dict[int, Any]:
         args, kwargs = self._arguments
         # Flattening is dear, and most calls have a single tensor.
         if len(args) == 1 and not kwargs and type(args[0]) is _EagerTensor:
@@ -201,7 +201,9 @@ class CompiledCall:
                 continue
             try:
                 outputs = self._try(variant)
-            except trace_state.UnfitTrace:
+            except trace_state.UnfitTrace as unfit:
+                if variant is order[0]:
+                    unfit.args[0].warn_if_recomputed()
                 continue
             if variant is not order[0]:
                 order[:] = [variant, *(v for v in order if v is not variant)]

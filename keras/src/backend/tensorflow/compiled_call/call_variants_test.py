@@ -15,6 +15,7 @@ import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 from tensorflow.python.eager.polymorphic_function import transform
+from tensorflow.python.ops import custom_gradient
 
 from keras.src import initializers
 from keras.src import layers
@@ -67,6 +68,13 @@ def without_retracing():
     )
 
 
+def without_recompute_handlers():
+    """Acts as a TensorFlow whose `recompute_grad` knows nothing of Keras."""
+    return mock.patch.object(
+        custom_gradient, "RECOMPUTE_HANDLERS", [], create=True
+    )
+
+
 class TrainingModeTest(util.TestCase):
     def assert_follows(self, model, modes):
         for mode in modes:
@@ -91,24 +99,29 @@ class TrainingModeTest(util.TestCase):
 
         self.assert_follows(Outer(), [False, True, False])
 
-    def test_mode_that_a_build_passes_does_not_stay(self):
-        class WarmsUp(layers.Layer):
-            def build(self, shape):
-                self.inner = Mode()
-                self.inner(tf.zeros(shape), training=True)
-
-            def call(self, x):
-                return self.inner(x)
+    @parameterized.product(by_hand=[False, True], traced=[False, True])
+    def test_recompute_grad_that_loses_the_mode_warns(self, by_hand, traced):
+        block = wrap(layers.Dense(3), layers.BatchNormalization())
+        recomputed = tf.recompute_grad(
+            lambda x: in_mode(block, x, True) if by_hand else block(x)
+        )
 
         class Outer(layers.Layer):
-            def build(self, shape):
-                self.inner = WarmsUp()
+            def call(self, x, training=None):
+                return recomputed(x)
 
-            @tf.function
-            def call(self, x):
-                return self.inner(x)
+        model = Outer()
 
-        self.assert_follows(Outer(), [None, None, True, False, None])
+        def step(x):
+            with tf.GradientTape() as tape:
+                y = model(x, training=True)
+            return tape.gradient(y, block.trainable_weights)
+
+        warns = self.assertWarnsRegex(UserWarning, "gradient is that of infer")
+        with without_retracing(), without_recompute_handlers():
+            block(X)
+            with self.assert_no_warning() if by_hand else warns:
+                (tf.function(step) if traced else step)(tf.constant(X))
 
     @parameterized.product(options=OPTIONS, first=[True, False])
     def test_dropout(self, options, first):

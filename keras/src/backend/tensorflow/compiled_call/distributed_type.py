@@ -1,10 +1,10 @@
 """The trace type of a variable that has a copy on each replica."""
 
+from __future__ import annotations
+
 import sys
 import weakref
 from typing import Any
-from typing import List
-from typing import Optional
 from typing import Sequence
 
 import tensorflow as tf
@@ -38,7 +38,7 @@ class DistributedType(tf.types.experimental.TraceType):
 
     def most_specific_common_supertype(
         self, others: Sequence[Any]
-    ) -> Optional["DistributedType"]:
+    ) -> DistributedType | None:
         return self if all(self == other for other in others) else None
 
     def placeholder_value(self, placeholder_context: Any) -> Any:
@@ -47,7 +47,7 @@ class DistributedType(tf.types.experimental.TraceType):
             graph._keras_owners = (*_owners(graph), self._variable)
         return self._variable()
 
-    def to_tensors(self, value: Any) -> List[Any]:
+    def to_tensors(self, value: Any) -> list[Any]:
         return []
 
     def __eq__(self, other: Any) -> bool:

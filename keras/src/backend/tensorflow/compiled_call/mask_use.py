@@ -1,16 +1,14 @@
 """Follows, through a trace, the masks that its arguments may come with."""
 
+from __future__ import annotations
+
 import weakref
 from typing import Any
-from typing import Dict
-from typing import List
-from typing import Optional
-from typing import Set
 
 import tensorflow as tf
 
 
-def masks_of(structure: Any) -> Dict[int, Any]:
+def masks_of(structure: Any) -> dict[int, Any]:
     """The masks on the leaves of `structure`, by position."""
     return {
         index: leaf._keras_mask
@@ -19,7 +17,7 @@ def masks_of(structure: Any) -> Dict[int, Any]:
     }
 
 
-def _left_behind(leaves: List[Any]) -> Set[int]:
+def _left_behind(leaves: list[Any]) -> set[int]:
     """The leaves whose mask is only attached to them, and no leaf itself."""
     ids = {id(leaf) for leaf in leaves}
     return {i for i, mask in masks_of(leaves).items() if id(mask) not in ids}
@@ -37,20 +35,20 @@ class MaskUse:
     def __init__(self) -> None:
         # By id, the tensors that would have an argument's mask, with that
         # argument; and the arguments whose mask a layer would compute with.
-        self._sources: Dict[int, Any] = {}
-        self._used: Set[int] = set()
+        self._sources: dict[int, Any] = {}
+        self._used: set[int] = set()
         # Whether any layer would be given a mask.
         self.reads = False
         # Once finished: the positions of those arguments, and for each output
         # that would have an argument's mask, the position of that argument.
-        self.needed: Set[int] = set()
-        self.passed: Dict[int, int] = {}
+        self.needed: set[int] = set()
+        self.passed: dict[int, int] = {}
         self.is_carried = False
         # Whether it returns a mask of its own making, and only as an attribute.
         self.returns = False
         self.drops = False
 
-    def _source(self, tensor: Any) -> Optional[Any]:
+    def _source(self, tensor: Any) -> Any | None:
         while tf.is_symbolic_tensor(tensor):
             if id(tensor) in self._sources:
                 return self._sources[id(tensor)]
@@ -73,7 +71,7 @@ class MaskUse:
             if source is not None and tf.is_symbolic_tensor(y):
                 self._sources.setdefault(id(y), source)
 
-    def note_trace(self, inner: "MaskUse", arguments: List[Any]) -> None:
+    def note_trace(self, inner: MaskUse, arguments: list[Any]) -> None:
         for index, argument in enumerate(arguments if inner.reads else ()):
             self.note_input(argument, index in inner.needed)
 
@@ -91,11 +89,11 @@ class MaskUse:
             if source in positions and index not in own:
                 self.passed[index] = positions[source]
 
-    def loses_input(self, arguments: List[Any]) -> bool:
+    def loses_input(self, arguments: list[Any]) -> bool:
         """Whether a layer misses a mask that came with the flat `arguments`."""
         return not self.needed.isdisjoint(_left_behind(arguments))
 
-    def loses_passed(self, arguments: List[Any]) -> bool:
+    def loses_passed(self, arguments: list[Any]) -> bool:
         return not _left_behind(arguments).isdisjoint(self.passed.values())
 
     def carry(self, function: Any, outer_use: Any) -> None:

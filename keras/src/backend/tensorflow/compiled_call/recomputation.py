@@ -5,15 +5,14 @@ variables. Layers also depend on the call context, masks and seeds, and also
 give masks, losses and updates.
 """
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import copy
 from typing import Any
-from typing import Dict
 from typing import Iterator
-from typing import List
 from typing import Sequence
-from typing import Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -62,7 +61,7 @@ def _mask(x: Any) -> Any:
     return getattr(x, "_keras_mask", None)
 
 
-def _with(leaves: List[Any], places: Dict[int, Any], new: Sequence[Any]) -> Any:
+def _with(leaves: list[Any], places: dict[int, Any], new: Sequence[Any]) -> Any:
     """`leaves`, with `new` ones in the `places`, which map to their masks."""
     leaves = list(leaves)
     for (index, mask), leaf in zip(places.items(), new):
@@ -73,7 +72,7 @@ def _with(leaves: List[Any], places: Dict[int, Any], new: Sequence[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _restoring(attributes: List[Tuple[Any, str, Any]]) -> Iterator[None]:
+def _restoring(attributes: list[tuple[Any, str, Any]]) -> Iterator[None]:
     kept = [(owner, key, getattr(owner, key)) for owner, key, _ in attributes]
     for owner, key, value in attributes:
         vars(owner)[key] = value
@@ -84,10 +83,10 @@ def _restoring(attributes: List[Tuple[Any, str, Any]]) -> Iterator[None]:
             vars(owner)[key] = value
 
 
-def _own_losses(log: List[Any]) -> Dict[Tuple[int, int], Any]:
+def _own_losses(log: list[Any]) -> dict[tuple[int, int], Any]:
     """The losses of this graph, by layer and by place from the layer's last."""
     graph = assignments.current_graph()
-    counts: Dict[int, int] = collections.Counter()
+    counts: dict[int, int] = collections.Counter()
     losses = {}
     for layer, loss in reversed(log):
         if getattr(loss, "graph", None) is graph and _has_gradient(loss):
@@ -96,7 +95,7 @@ def _own_losses(log: List[Any]) -> Dict[Tuple[int, int], Any]:
     return losses
 
 
-def _after_reads(results: List[Any], ops: List[Any]) -> List[Any]:
+def _after_reads(results: list[Any], ops: list[Any]) -> list[Any]:
     """Holds back the gradients of `results` until `ops` have read variables.
 
     Grappler drops the edge from such a read to the optimizer's update, since
@@ -146,7 +145,7 @@ class _Run:
             if hasattr(scope.caller, key)
         ]
         self._assigned = assignments.Log()
-        self._added: List[Tuple[Any, Any]] = []
+        self._added: list[tuple[Any, Any]] = []
         self._has_run = False
 
     def result(self) -> Any:
@@ -158,7 +157,7 @@ class _Run:
         leaves = _with(tf.nest.flatten(outputs), self._outputs, results)
         return tf.nest.pack_sequence_as(outputs, leaves)
 
-    def __call__(self, *inputs: Any) -> List[Any]:
+    def __call__(self, *inputs: Any) -> list[Any]:
         if self._has_run:
             return self._again(inputs)
         self._has_run = True
@@ -203,7 +202,7 @@ class _Run:
         for log in (*logs, state.losses if state else []):
             log[:] = [(by, new.get(id(loss), loss)) for by, loss in log]
 
-    def _again(self, inputs: Sequence[Any]) -> List[Any]:
+    def _again(self, inputs: Sequence[Any]) -> list[Any]:
         state = trace_state.current()
         noted = list(state.losses) if state else []
         graph = assignments.current_graph()
@@ -222,9 +221,9 @@ class _Run:
 
     def _in_first_context(self, inputs: Sequence[Any]) -> Any:
         args, kwargs = self._arguments_from(inputs)
-        added: List[Any] = []
+        added: list[Any] = []
         context = {key: copy.copy(self._context[key]) for key in _CONTEXT}
-        stores: List[Any] = [(layer, "_losses", []) for layer, _ in self._added]
+        stores: list[Any] = [(layer, "_losses", []) for layer, _ in self._added]
         scopes = assignments.replaced({**context, "loss_logs": (added,)})
         with scopes, _restoring([*self._cell_masks, *stores]):
             return self._f(*args, **kwargs), added

@@ -8,9 +8,10 @@ A value that is a `tf.Variable` is captured as any other, since the function may
 also assign it or take its gradient. That trace serves only that `tf.Variable`.
 """
 
+from __future__ import annotations
+
 import weakref
 from typing import Any
-from typing import Dict
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -44,9 +45,7 @@ def _capture(value: Any, variable: Any) -> Any:
             value = tf.convert_to_tensor(value)
     spec = tf.TensorSpec(variable.shape, value.dtype)
     placeholder = spec.placeholder_value(
-        internals.PlaceholderContext(
-            graph, with_none_control_dependencies=True
-        )
+        internals.PlaceholderContext(graph, with_none_control_dependencies=True)
     )
     graph.function_captures.add_or_replace(
         id(placeholder), value, placeholder, tracetype=spec
@@ -73,12 +72,12 @@ class ScopeUse:
         # The scope's values as the trace found them, until it is finished.
         self._found: Any = dict(scope.state_mapping) if scope else {}
         # By id, the variables that it read, and those read from the scope.
-        self._direct: Dict[int, Any] = {}
-        self._inputs: Dict[int, _Input] = {}
+        self._direct: dict[int, Any] = {}
+        self._inputs: dict[int, _Input] = {}
         # By id, the `tf.Variable`s that the scope put in their place, weakly.
-        self.bound: Dict[int, Any] = {}
+        self.bound: dict[int, Any] = {}
         self._assigns = False
-        self.positions: Dict[int, _Input] = {}
+        self.positions: dict[int, _Input] = {}
         # Whether it sent updates to the scope, and is of no use without one.
         self.updates = False
         self.needs_scope = False
@@ -100,7 +99,7 @@ class ScopeUse:
         if _is_itself(value, reference) and (scope is None or not assigns):
             self._direct[key] = reference
 
-    def note_trace(self, inner: "ScopeUse") -> None:
+    def note_trace(self, inner: ScopeUse) -> None:
         scope = stateless_scope()
         for key, reference in inner._direct.items():
             self.note(key, reference, inner._assigns and scope is None)
@@ -133,7 +132,7 @@ class ScopeUse:
             self._inputs[key] = _Input(reference, placeholder, value)
         return self._inputs[key].placeholder
 
-    def take_updates(self) -> Dict[int, Any]:
+    def take_updates(self) -> dict[int, Any]:
         """Withdraws from the scope what the trace assigned, and returns it."""
         scope = self._scope and self._scope()
         values = scope.state_mapping if scope else {}
@@ -179,7 +178,7 @@ class ScopeUse:
         """Whether no scope can ever fit the trace again."""
         return any(reference() is None for reference in self.bound.values())
 
-    def values(self, scope: Any) -> Dict[int, Any]:
+    def values(self, scope: Any) -> dict[int, Any]:
         """By position among the captures, `scope`'s values or the first."""
         return {
             index: tf.convert_to_tensor(

@@ -6,17 +6,15 @@ and losses. While a function is traced, a `TraceState` notes which of these it
 used. Before each call it then decides whether the trace will do.
 """
 
+from __future__ import annotations
+
 import functools
 import sys
+import traceback
 import warnings
 import weakref
 from typing import Any
-from typing import Dict
 from typing import Iterator
-from typing import List
-from typing import Optional
-from typing import Set
-from typing import Tuple
 
 import tensorflow as tf
 
@@ -52,7 +50,7 @@ def call_context() -> Any:
     return global_state.get_global_attribute("current_call_ctx")
 
 
-def _inherited_values() -> Dict[str, Any]:
+def _inherited_values() -> dict[str, Any]:
     """What layers inherit from their callers, such as `training`."""
     context = call_context()
     values = {} if context is None else dict(vars(context))
@@ -63,14 +61,14 @@ def _inherited_values() -> Dict[str, Any]:
     return values
 
 
-def _name_scopes() -> List[Any]:
+def _name_scopes() -> list[Any]:
     """A list that is longer inside each layer's call."""
     return global_state.get_global_attribute("name_scope_stack", [])
 
 
-def _returned_terms(graph: Any) -> Set[int]:
+def _returned_terms(graph: Any) -> set[int]:
     """The ids of the numbers that `graph` returns, alone or in a sum."""
-    terms: Set[int] = set()
+    terms: set[int] = set()
     pending = list(graph.outputs)
     while pending:
         tensor = pending.pop()
@@ -93,7 +91,7 @@ def _dispatching_frame() -> Any:
     return frame if frame and frame.f_code in _DISPATCHERS else None
 
 
-def _flat_arguments(frame: Any) -> List[Any]:
+def _flat_arguments(frame: Any) -> list[Any]:
     """The tensors that the dispatching `frame`, if any, passes to its trace."""
     names = frame.f_locals if frame else {}
     return names.get("flat_inputs") or names.get("filtered_flat_args") or []
@@ -111,23 +109,23 @@ class TraceState:
             for name, value in _inherited_values().items()
         }
         self._depth = len(_name_scopes())
-        self._written: Set[str] = set()
-        self._read: Dict[Tuple[str, int], Any] = {}
+        self._written: set[str] = set()
+        self._read: dict[tuple[str, int], Any] = {}
         # Tracing can change the context, which must not fail the first call.
         self._first_context = context and weakref.ref(context)
         # The layers whose `call` reads `trainable`, with its value.
-        self._trainable: List[Tuple[Any, bool]] = []
+        self._trainable: list[tuple[Any, bool]] = []
         # The mode that it set for later layers; and one that a function which
         # it called did not set again, with the context that lacks it.
-        self._last_mode: Optional[bool] = None
+        self._last_mode: bool | None = None
         self._lost_mode: Any = None
         self._inherits_mode = False
         self.scope = ScopeUse()
         self._needs_scope = False
         self._masks = MaskUse()
-        self.losses: List[Tuple[Any, Any]] = []
+        self.losses: list[tuple[Any, Any]] = []
         # The layers whose losses it does not return.
-        self._unheard: List[Any] = []
+        self._unheard: list[Any] = []
         # Whether masks and losses are explicit arguments and results.
         self.is_explicit = False
         # A weak reference to its `tf.function`, once that is known.
@@ -189,11 +187,11 @@ class TraceState:
         if len(_name_scopes()) == self._depth:
             self._read[_DTYPE, hash(dtype)] = dtype
 
-    def note_variables(self, ids: Set[int], assigns: bool) -> None:
+    def note_variables(self, ids: set[int], assigns: bool) -> None:
         for key in ids:
             self.scope.note(key, lambda: None, assigns)
 
-    def _note_trace(self, inner: "TraceState", frame: Any, owned: bool) -> None:
+    def _note_trace(self, inner: TraceState, frame: Any, owned: bool) -> None:
         self.scope.note_trace(inner.scope)
         if frame is None and not owned:
             return  # A concrete function stays as it was traced.
@@ -224,7 +222,7 @@ class TraceState:
             terms = _returned_terms(graph)
             self._unheard = [r for r, y in self.losses if id(y) not in terms]
 
-    def take_losses(self) -> List[Tuple[Any, Any]]:
+    def take_losses(self) -> list[tuple[Any, Any]]:
         """Withdraws the trace's losses, and returns them with their layers.
 
         A layer is `None` if it was made in the trace, and is gone.
@@ -237,7 +235,7 @@ class TraceState:
             store[:] = [loss for loss in store if id(loss) not in ids]
         return taken
 
-    def _changed_argument(self) -> Optional[str]:
+    def _changed_argument(self) -> str | None:
         context = call_context()
         if context and self._first_context and self._first_context() is context:
             return None
@@ -258,6 +256,25 @@ class TraceState:
                 return name
         return None
 
+    def warn_if_recomputed(self) -> None:
+        """For a trace of training that TensorFlow's recomputation passes up."""
+        if (
+            self._inherited.get("training") is True
+            and self._changed_argument() == "training"
+            and not global_state.get_global_attribute("loss_logs")
+            and any(
+                frame.f_code.co_name == "inner_recompute_grad"
+                for frame, _ in traceback.walk_stack(None)
+            )
+        ):
+            warnings.warn(
+                "`tf.recompute_grad` runs a layer again outside the model's "
+                "call, where it does not inherit `training=True`, so the "
+                "gradient is that of inference. Use `keras.remat`, or pass the "
+                "mode: `tf.recompute_grad(lambda x: layer(x, training=True))`.",
+                stacklevel=2,
+            )
+
     def is_current(self) -> bool:
         """Whether the state that the trace read is still the same."""
         shared = global_state.GLOBAL_STATE_TRACKER.__dict__
@@ -267,7 +284,7 @@ class TraceState:
             (self._read or self._trainable) and self._changed_argument()
         )
 
-    def _involves_state(self, shared: Dict[str, Any]) -> Any:
+    def _involves_state(self, shared: dict[str, Any]) -> Any:
         """False if there was no state then and is none now, as in most calls.
 
         `shared` is the global state as a dict, in which a miss is cheap.
@@ -292,7 +309,7 @@ class TraceState:
             )
         )
 
-    def _faults(self) -> List[str]:
+    def _faults(self) -> list[str]:
         """What a function that is no layer's `call` gets wrong, if run now."""
         faults = []
         name = (self._read or self._trainable) and self._changed_argument()
@@ -326,7 +343,7 @@ class TraceState:
         layers = {id(ref()) for ref in self._unheard}
         return any(id(layer) in layers for layer in model._flatten_layers())
 
-    def _mask_faults(self) -> List[str]:
+    def _mask_faults(self) -> list[str]:
         masks, faults = self._masks, []
         stuck = masks.passed and not masks.is_carried
         if not (masks.drops or masks.needed or stuck):
@@ -356,7 +373,7 @@ class TraceState:
             owned = call is not None and call.owns(self)
             outer._note_trace(self, _dispatching_frame(), owned)
 
-    def _scope_values(self) -> Dict[int, Any]:
+    def _scope_values(self) -> dict[int, Any]:
         """The captures that this call takes from a scope, by position."""
         call = global_state.get_global_attribute("compiled_call")
         follows = (call is not None and call.owns(self)) or (
@@ -364,7 +381,7 @@ class TraceState:
         )
         return self.scope.values(stateless_scope() if follows else None)
 
-    def _warn(self, faults: List[str]) -> None:
+    def _warn(self, faults: list[str]) -> None:
         if faults and not tracing.in_scratch_graph():
             warnings.warn(
                 f"A `tf.function` that uses Keras {', and '.join(faults)}. "
@@ -375,11 +392,11 @@ class TraceState:
             )
 
 
-def of(graph: Any) -> Optional[TraceState]:
+def of(graph: Any) -> TraceState | None:
     return getattr(graph, "_keras_trace_state", None)
 
 
-def current() -> Optional[TraceState]:
+def current() -> TraceState | None:
     """The state of the innermost function that is being traced, if any.
 
     Hot paths first test `_graphs.stack`, which is empty in eager code.
@@ -400,7 +417,7 @@ def note_layer(layer: Any, call_spec: Any) -> Any:
     return None
 
 
-def note_losses(layer: Any, losses: List[Any]) -> None:
+def note_losses(layer: Any, losses: list[Any]) -> None:
     if _graphs.stack and (state := current()):
         state.losses.extend((weakref.ref(layer), loss) for loss in losses)
 
@@ -425,10 +442,10 @@ class _ScopeObserver:
         return value
 
 
-class _CheckedCaptures(List[Any]):
+class _CheckedCaptures(list):  # type: ignore[type-arg]
     """A trace's captures, which TensorFlow goes through before each call."""
 
-    def __init__(self, captures: List[Any], state: TraceState) -> None:
+    def __init__(self, captures: list[Any], state: TraceState) -> None:
         super().__init__(captures)
         self._state = state
 
@@ -447,7 +464,7 @@ class _ScopeCaptures(_CheckedCaptures):
         return iter(captures)
 
 
-def _outer_masks() -> Optional[MaskUse]:
+def _outer_masks() -> MaskUse | None:
     return state._masks if _graphs.stack and (state := current()) else None
 
 

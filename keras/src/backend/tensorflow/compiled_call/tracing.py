@@ -1,10 +1,10 @@
 """Makes a `tf.function` that is traced during shape inference a valid trace."""
 
+from __future__ import annotations
+
 import contextlib
 from typing import Any
-from typing import Dict
 from typing import Iterator
-from typing import List
 
 import tensorflow as tf
 
@@ -98,7 +98,7 @@ def outside_trace() -> Iterator[None]:
         graph._variable_creator_stack = creators
 
 
-def _pending_variables() -> List[Any]:
+def _pending_variables() -> list[Any]:
     return global_state.get_global_attribute("uninitialized_variables", [])
 
 
@@ -123,15 +123,15 @@ class InferenceScope(StatelessScope):
 
     def __init__(self) -> None:
         self.initialize_variables = False
-        self.state_mapping: Dict[int, Any] = {}
-        self._losses: Dict[Any, List[Any]] = {}
+        self.state_mapping: dict[int, Any] = {}
+        self._losses: dict[Any, list[Any]] = {}
 
     @property
     def collect_losses(self) -> bool:
         return not in_scratch_graph()
 
     @property
-    def losses(self) -> List[Any]:
+    def losses(self) -> list[Any]:
         return self._losses.setdefault(next(enclosing_graphs(), None), [])
 
     def get_current_value(self, variable: Any) -> Any:

@@ -1,12 +1,10 @@
 """Lets a Keras variable be the argument of a `tf.function`."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
-from typing import Dict
-from typing import List
-from typing import Optional
 from typing import Sequence
-from typing import Tuple
 
 import tensorflow as tf
 
@@ -27,7 +25,7 @@ def _identity(variable: Any) -> int:
     return _identity(variable._primary)
 
 
-def _wrappers(variable: Any) -> Tuple[Any, ...]:
+def _wrappers(variable: Any) -> tuple[Any, ...]:
     """How a strategy with one copy of each variable has wrapped this one."""
     if "_v" not in vars(variable):
         return ()
@@ -117,10 +115,10 @@ class _Arguments:
     def __init__(self, graph: Any) -> None:
         self._graph = graph
         self._watch = graph.watch_variable
-        self._types: Dict[int, List[VariableType]] = {}
+        self._types: dict[int, list[VariableType]] = {}
         graph.watch_variable = self
 
-    def add(self, variable: Any, its_type: "VariableType") -> Any:
+    def add(self, variable: Any, its_type: VariableType) -> Any:
         argument = level = _as_argument(variable, self._graph)
         while level is not None:
             self._types.setdefault(id(level._original), []).append(its_type)
@@ -172,7 +170,7 @@ class VariableType(tf.types.experimental.TraceType):
 
     def most_specific_common_supertype(
         self, others: Sequence[Any]
-    ) -> Optional["VariableType"]:
+    ) -> VariableType | None:
         if not all(
             isinstance(other, VariableType)
             and self._wrappers == other._wrappers
@@ -201,7 +199,7 @@ class VariableType(tf.types.experimental.TraceType):
             return _as_argument(value, None)
         return value
 
-    def to_tensors(self, value: Any) -> List[Any]:
+    def to_tensors(self, value: Any) -> list[Any]:
         value = _unwrap(value)
         if self.is_exclusive and not (
             isinstance(value, tf.Variable)
@@ -230,7 +228,7 @@ class VariableType(tf.types.experimental.TraceType):
     def from_tensors(self, tensors: Any) -> Any:
         return self._inner.from_tensors(tensors)
 
-    def flatten(self) -> List[Any]:
+    def flatten(self) -> list[Any]:
         return self._inner.flatten()
 
     def cast(self, value: Any, cast_context: Any) -> Any:

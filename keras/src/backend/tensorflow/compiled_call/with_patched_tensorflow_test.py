@@ -1,4 +1,4 @@
-"""Tests of Keras objects whose cure lies, at least in part, in TensorFlow."""
+"""Tests of cures that take several patches, most with one in TensorFlow."""
 
 import numpy as np
 import tensorflow as tf
@@ -96,6 +96,31 @@ class WithPatchedTensorFlowTest(util.TestCase):
                 self.assertAllClose(helper(), X @ kernel.numpy(), atol=1e-5)
         self.assertLessEqual(helper.experimental_get_tracing_count(), 2)
         self.assertLessEqual(inner.experimental_get_tracing_count(), 2)
+
+    def test_mode_that_a_build_passes_does_not_stay(self):
+        class Mode(layers.Layer):
+            def call(self, x, training=False):
+                return x + tf.cast(training, x.dtype)
+
+        class WarmsUp(layers.Layer):
+            def build(self, shape):
+                self.inner = Mode()
+                self.inner(tf.zeros(shape), training=True)
+
+            def call(self, x):
+                return self.inner(x)
+
+        class Outer(layers.Layer):
+            def build(self, shape):
+                self.inner = WarmsUp()
+
+            @tf.function
+            def call(self, x):
+                return self.inner(x)
+
+        model = Outer()
+        for mode in (None, None, True, False, None):
+            self.assertAllClose(in_mode(model, X, mode), X + bool(mode))
 
 
 if __name__ == "__main__":
