@@ -12,7 +12,10 @@ from keras.src.backend.tensorflow.replicas import context
 
 def check_batch(layer: Any, sequences: Any, initial_state: Any) -> None:
     """Fails if a replica's batch does not have the rows of `layer`'s state."""
-    if not layer.states or context.replica_context() is None:
+    if not layer.states or not context.in_scope():
+        return
+    # `fit` first traces the model outside the replicas, on the batch of one.
+    if context.replica_context() is None and tf.executing_eagerly():
         return
     rows, received = tree.flatten(layer.states)[0].shape[0], sequences.shape[0]
     message = (

@@ -57,6 +57,15 @@ class StatefulRNNTest(parameterized.TestCase):
         with self.assertRaisesRegex(error, "cannot be distributed.* 4 rows"):
             predict(strategy, model, X[:2], rows)
 
+    def test_fit_refuses_it_too(self):
+        strategy = util.mirrored(2)
+        with strategy.scope():
+            model = stateful(strategy, 4)
+            model.compile("sgd", "mse")
+        data = tf.data.Dataset.from_tensors((X[:4], Y[:4]))
+        with self.assertRaisesRegex(ValueError, "cannot be distributed"):
+            model.fit(data, shuffle=False, verbose=0)
+
     def test_unknown_batch_size_that_fits(self):
         self.skip_unless_unknown_batch_sizes_trace()
         strategy = util.mirrored(2)
