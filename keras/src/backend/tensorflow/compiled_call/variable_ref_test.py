@@ -19,6 +19,14 @@ class VariableRefTest(testing.TestCase):
         self.assertEqual([table[a.ref()], table[b.ref()]], ["a", "b"])
         self.assertIs(a.ref().deref(), a)
 
+    def test_finds_what_a_tape_has_watched(self):
+        a, b = backend.Variable(1.0), backend.Variable(1.0)
+        with tf.GradientTape() as tape:
+            a * 2.0
+        watched = {v.ref() for v in tape.watched_variables()}
+        self.assertIn(a.ref(), watched)
+        self.assertNotIn(b.ref(), watched)
+
     def test_is_the_same_in_any_scope(self):
         with StatelessScope():
             v = backend.Variable("ones", shape=(2,))
