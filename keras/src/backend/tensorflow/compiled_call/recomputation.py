@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
+import warnings
 from typing import Any
 from typing import Iterator
 from typing import Sequence
@@ -45,10 +46,11 @@ def _has_gradient(x: Any) -> bool:
 
 def _is_input(x: Any, positional: bool) -> bool:
     """Whether TensorFlow has to see `x`. The rest reaches `f` untouched."""
+    if isinstance(x, (KerasVariable, tf.Variable)):
+        # TensorFlow sees `f` read it. Eagerly, it would count that twice.
+        return positional and not (x.trainable and tf.executing_eagerly())
     if not positional:
-        return _has_gradient(x) and not isinstance(
-            x, (KerasVariable, tf.Variable)
-        )
+        return tf.is_tensor(x) and _has_gradient(x)
     if isinstance(x, np.ndarray):
         return np.issubdtype(x.dtype, np.number)
     # XLA delays the second run by way of its inputs, integers among them.
@@ -61,10 +63,21 @@ def _mask(x: Any) -> Any:
     return getattr(x, "_keras_mask", None)
 
 
+def _dense(x: Any) -> Any:
+    """The part of `x` that has a gradient. TensorFlow takes no more of it."""
+    if isinstance(x, tf.RaggedTensor):
+        return x.flat_values
+    return x.values if isinstance(x, tf.SparseTensor) else x
+
+
 def _with(leaves: list[Any], places: dict[int, Any], new: Sequence[Any]) -> Any:
     """`leaves`, with `new` ones in the `places`, which map to their masks."""
     leaves = list(leaves)
     for (index, mask), leaf in zip(places.items(), new):
+        if isinstance(leaves[index], tf.RaggedTensor):
+            leaf = leaves[index].with_flat_values(leaf)
+        elif isinstance(leaves[index], tf.SparseTensor):
+            leaf = leaves[index].with_values(leaf)
         leaves[index] = leaf
         if mask is not None:
             leaf._keras_mask = mask
@@ -114,11 +127,39 @@ def _after_reads(results: list[Any], ops: list[Any]) -> list[Any]:
     ]
 
 
+def _seeds(ops: list[Any]) -> set[tuple[int, int]]:
+    """The seeds of those `ops` that keep a random stream of their own."""
+    return {
+        (op.get_attr("seed"), op.get_attr("seed2"))
+        for op in ops
+        if any(attr.name == "seed2" for attr in op.op_def.attr)
+        and not (op.type.startswith("CudnnRNN") and not op.get_attr("dropout"))
+    }
+
+
+def _warn_of_new_draws(ops: list[Any], first_graph: Any) -> None:
+    """Two ops draw alike only if they have the same seeds, other than zeros."""
+    seeds = _seeds(ops)
+    if seeds and first_graph is not None:
+        first = _seeds(list(set(first_graph.get_operations()) - set(ops)))
+        seeds -= first - {(0, 0)}
+    if seeds:
+        warnings.warn(
+            "A rematerialized function draws from `tf.random`, which gives "
+            "other values when the backward pass runs it again. A gradient "
+            "that depends on them is wrong. Use `keras.random` with a "
+            "`SeedGenerator`, or pass the values in as an argument.",
+            stacklevel=2,
+        )
+
+
 class _Run:
     """One call of a function, from flat inputs to flat outputs and losses."""
 
     def __init__(self, f: Any, args: Any, kwargs: Any) -> None:
         self._f, self._arguments = f, (args, kwargs)
+        # For TensorFlow's error about a second derivative.
+        self.__name__ = getattr(f, "__name__", type(f).__name__)
         self._leaves = tf.nest.flatten(self._arguments)
         # A copy, since `f` may change a list that it is given.
         self._structure = tf.nest.pack_sequence_as((args, kwargs), self._leaves)
@@ -149,7 +190,7 @@ class _Run:
         self._has_run = False
 
     def result(self) -> Any:
-        inputs = [self._leaves[index] for index in self._inputs]
+        inputs = [_dense(self._leaves[index]) for index in self._inputs]
         results = tf.recompute_grad(self)(*inputs)
         self._swap_losses(results[len(self._outputs) :])
         # The tape keeps this object, which must not keep the outputs.
@@ -179,7 +220,7 @@ class _Run:
             if _has_gradient(leaf)
         }
         self._losses = _own_losses(self._added)
-        results = [leaves[index] for index in self._outputs]
+        results = [_dense(leaves[index]) for index in self._outputs]
         return [*results, *self._losses.values()] or [tf.zeros(())]
 
     def _arguments_from(self, inputs: Sequence[Any]) -> Any:
@@ -213,10 +254,12 @@ class _Run:
         if state:
             state.losses[:] = noted
         leaves, losses = tf.nest.flatten(outputs), _own_losses(added)
-        results = [leaves[index] for index in self._outputs]
+        results = [_dense(leaves[index]) for index in self._outputs]
         results += [losses.get(*first) for first in self._losses.items()]
         if graph is not None:
-            results = _after_reads(results, graph.get_operations()[start:])
+            ops = graph.get_operations()[start:]
+            _warn_of_new_draws(ops, self._assigned.graph)
+            results = _after_reads(results, ops)
         return results or [tf.zeros(())]
 
     def _in_first_context(self, inputs: Sequence[Any]) -> Any:
@@ -251,4 +294,7 @@ def _take_over(f: Any) -> Any:
 
 
 # A TensorFlow that has this list lets `tf.recompute_grad` itself come here.
-getattr(internals.custom_gradient, "RECOMPUTE_HANDLERS", []).append(_take_over)
+_handlers = getattr(internals.custom_gradient, "RECOMPUTE_HANDLERS", [])
+# `set_backend` imports Keras anew. Two imports would pass a call to and fro.
+_handlers[:] = [h for h in _handlers if h.__module__ != __name__]
+_handlers.append(_take_over)

@@ -185,6 +185,94 @@ class RematTest(law.TestCase):
         result = gradients(tf.constant([2.0, -1.0]), tf.constant(3.0))
         self.assert_same(result, [[3, 0], 2])
 
+    @parameterized.product(compiled=[False, True], keyword=[False, True])
+    def test_ragged_and_sparse(self, compiled, keyword):
+        def f(ragged, sparse):
+            return ragged * tf.sparse.reduce_sum(sparse), sparse
+
+        def gradients(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                ragged = tf.RaggedTensor.from_row_lengths(x, [2, 0])
+                sparse = tf.SparseTensor([[0], [3]], x, [4])
+                if keyword:
+                    y, same = remat(f)(ragged=ragged, sparse=sparse)
+                else:
+                    y, same = remat(f)(ragged, sparse)
+                loss = tf.reduce_sum(y) + same.values[0]
+            return y.row_lengths(), loss, tape.gradient(loss, x)
+
+        gradients = tf.function(gradients) if compiled else gradients
+        result = gradients(tf.constant([1.0, 2.0]))
+        self.assert_same(result, [[2, 0], 10, [7, 6]])
+
+    def test_other_composite_as_a_keyword(self):
+        x, data = tf.constant(2.0), tf.data.Dataset.from_tensors(3.0)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = remat(lambda x, data: x * next(iter(data)))(x, data=data)
+        self.assertAllClose(tape.gradient(y, x), 3)
+
+    @parameterized.product(
+        kind=[backend.Variable, tf.Variable], compiled=[False, True]
+    )
+    def test_variable_as_an_argument(self, kind, compiled):
+        w = kind(3.0)
+
+        def gradient():
+            with tf.GradientTape() as tape:
+                y = remat(lambda given: given * w)(w)
+            return tape.gradient(y, w)
+
+        gradient = tf.function(gradient) if compiled else gradient
+        self.assertAllClose(gradient(), 6)
+
+    def test_warns_of_tensorflows_own_draws(self):
+        @tf.function
+        def step(x, seed):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = remat(lambda x: tf.nn.dropout(x, 0.5, seed=seed))(x)
+            return y, tape.gradient(y, x)
+
+        x = tf.ones(64)
+        self.addCleanup(tf.random.set_seed, None)
+        for global_seed in (None, 1):
+            tf.random.set_seed(global_seed)
+            fresh = tf.function(step.python_function)
+            with self.assertWarnsRegex(UserWarning, "draws from `tf.random`"):
+                self.assertNotAllClose(*fresh(x, None))
+        with self.assert_no_warning():
+            for _ in range(2):
+                self.assertAllClose(*step(x, 1))
+
+    def test_cudnn_without_dropout_draws_nothing(self):
+        def rnn(x):
+            state, weights = tf.zeros((1, 1, 1)), tf.zeros(16)
+            return tf.raw_ops.CudnnRNN(
+                input=x, input_h=state, input_c=state, params=weights
+            )[0]
+
+        @tf.function
+        def gradient(x):
+            return tf.gradients(remat(rnn)(x), x)
+
+        with self.assert_no_warning():
+            gradient.get_concrete_function(tf.zeros((1, 1, 1)))
+
+    def test_second_derivative_names_the_function(self):
+        w = tf.Variable(3.0)
+
+        def square():
+            return w * w
+
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                y = remat(square)()
+            first = inner.gradient(y, w)
+        with self.assertRaisesRegex(NotImplementedError, "grad of square"):
+            outer.gradient(first, w)
+
     def test_update_waits_for_the_second_run(self):
         w = backend.Variable(np.eye(3, dtype="float32"))
 

@@ -1,10 +1,13 @@
 """Tests `tf.recompute_grad` around layers, with both packages patched."""
 
 import functools
+import importlib.util
+from unittest import mock
 
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
+from tensorflow.python.ops import custom_gradient
 
 from keras.src import layers
 from keras.src.backend.tensorflow.compiled_call import layers_test_util as util
@@ -39,6 +42,16 @@ class RecomputeGradTest(law.TestCase):
         expected = law.steps(in_loop, block, mode)
         actual = law.steps(lambda f: in_loop(tf.recompute_grad(f)), block, mode)
         self.assert_same(actual, expected)
+
+    def test_handler_of_another_import(self):
+        # `set_backend` leaves one behind. It cannot itself run beside tests.
+        spec = importlib.util.find_spec(f"{util.__package__}.recomputation")
+        handlers = list(custom_gradient.RECOMPUTE_HANDLERS)
+        with mock.patch.object(custom_gradient, "RECOMPUTE_HANDLERS", handlers):
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
+            self.assert_same_steps(
+                tf.recompute_grad, lambda: law.chain(*law.stateful()), "eager"
+            )
 
     def test_scope_around_an_rnn_in_a_graph(self):
         def rnn(mode):
