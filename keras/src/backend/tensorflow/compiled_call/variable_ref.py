@@ -7,7 +7,7 @@ from tensorflow.python.util.object_identity import Reference
 from keras.src.backend.tensorflow.compiled_call import tracing
 
 
-class VariableReference(Reference):  # type: ignore[misc]
+class VariableReference(Reference):
     """Equals the reference to the `tf.Variable` within.
 
     That is the one that a tape lists, and that a `tf.function` is given.

@@ -63,7 +63,8 @@ class StatefulRNNTest(parameterized.TestCase):
             model = stateful(strategy, 4)
             model.compile("sgd", "mse")
         data = tf.data.Dataset.from_tensors((X[:4], Y[:4]))
-        with self.assertRaisesRegex(ValueError, "cannot be distributed"):
+        errors = ValueError, RuntimeError  # Older releases wrap it.
+        with self.assertRaisesRegex(errors, "cannot be distributed"):
             model.fit(data, shuffle=False, verbose=0)
 
     def test_unknown_batch_size_that_fits(self):
