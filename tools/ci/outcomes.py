@@ -18,7 +18,7 @@ from typing import Any
 PASSED, SKIPPED = "passed", "skipped"  # Any other outcome is the reason of a failure.
 
 # These show a broken arrangement, not the bug that a test is about.
-_ACCIDENT = re.compile(r"collection:|(Name|Import|ModuleNotFound|Syntax)Error\b")
+_ACCIDENT = re.compile(r"collection:|never ran|(Name|Import|ModuleNotFound|Syntax)Error\b")
 
 
 def run(
@@ -90,6 +90,8 @@ class Recorder:
             self._outcomes.setdefault(report.nodeid, PASSED if report.passed else SKIPPED)
 
     def pytest_sessionfinish(self, session: Any) -> None:
+        for item in session.items:
+            self._outcomes.setdefault(item.nodeid, "never ran, since pytest stopped early")
         if not hasattr(session.config, "workerinput"):  # xdist's workers report to their parent.
             (self._folder / "result").write_text(json.dumps(self._outcomes))
 

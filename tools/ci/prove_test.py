@@ -51,6 +51,7 @@ def prove(here):  # noqa: F811
         ("assert keras.code.b and keras.code.a", "passes with only"),
         ("assert keras.code.b and tensorflow.code.tf", "passes with only"),
         ("assert not keras.code.b or __import__('pytest').skip() or 0; 1 / 0", "passes with only"),
+        ("assert keras.code.b\ndef test_2(): __import__('pytest').exit('')", "passes with only"),
         ("pass", "fails without"),
         ("keras.code.b or absent", "fails without"),
     ],

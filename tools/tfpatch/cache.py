@@ -13,12 +13,15 @@ from pathlib import Path
 from tfpatch import Error, memo, warn
 from tfpatch.overlay_hook import COPY
 
+_SHARED = Path("/tmp")
+
 
 def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
-        folder.mkdir(0o755, exist_ok=True)
-        folder.chmod(0o755)  # Whatever the umask.
+        with contextlib.suppress(FileExistsError):  # Then it is not ours to open up.
+            folder.mkdir(0o755)
+            folder.chmod(0o755)  # Whatever the umask.
 
 
 def _read(path: Path) -> bytes | None:
@@ -78,17 +81,23 @@ def _is_public(folder: Path) -> bool:
     return all(way.stat().st_mode & 0o011 == 0o011 for way in ways)
 
 
+def _is_roots(folder: Path) -> bool:
+    """Whether no other user can replace what root puts in `folder`, a path without links."""
+    ways = map(os.stat, (folder, *folder.parents))
+    return all(not w.st_uid and (w.st_mode & stat.S_ISVTX or not w.st_mode & 0o022) for w in ways)
+
+
 def _temporary(parent: Path) -> Path:
     folder = parent / f"tfpatch-{os.urandom(8).hex()}"
     _make_folder(folder)  # `mkdtemp` would keep other users out, on Windows for good.
     return folder
 
 
-def _copy_for_others(folder: Path, contents: Mapping[str, bytes]) -> None:
+def _copy_for_others(folder: Path, contents: Mapping[str, bytes]) -> Path | None:
     """Root's commands can drop to a user who cannot enter /root, and Python would not say so."""
-    for parent in (Path(tempfile.gettempdir()), Path("/tmp")):
+    for parent in (Path(tempfile.gettempdir()).resolve(), _SHARED.resolve()):
         with contextlib.suppress(OSError):
-            if not _is_public(parent):
+            if not (_is_public(parent) and _is_roots(parent)):
                 continue
             copy = parent / "tfpatch-root" / folder.name
             _make_folder(copy.parent)
@@ -96,9 +105,9 @@ def _copy_for_others(folder: Path, contents: Mapping[str, bytes]) -> None:
             if found.st_uid or found.st_mode != stat.S_IFDIR | 0o755:  # Someone else made it.
                 copy = _temporary(parent)
             fill(copy, contents)
-            fill(folder, {COPY: os.fsencode(copy)})
-            return
+            return copy
     warn(f"other users cannot read {folder}, so they would run stock code; set TFPATCH_CACHE")
+    return None
 
 
 def store(name: str, contents: Mapping[str, bytes]) -> Path:
@@ -115,6 +124,9 @@ def store(name: str, contents: Mapping[str, bytes]) -> Path:
         folder = _temporary(Path(tempfile.gettempdir()))
         warn(f"cannot write to {cache} ({error.strerror}), so using {folder}; set TFPATCH_CACHE")
         fill(folder, files := {**contents, **_bytecode(folder, contents)})
-    if os.name == "posix" and os.geteuid() == 0 and not _is_public(folder):
-        _copy_for_others(folder, files)
+    closed = os.name == "posix" and os.geteuid() == 0 and not _is_public(folder)
+    if closed and (copy := _copy_for_others(folder, files)):
+        fill(folder, {COPY: os.fsencode(copy)})
+    elif (folder / COPY).exists():  # The place of an earlier copy may be another user's by now.
+        (folder / COPY).unlink(missing_ok=True)
     return folder

@@ -25,9 +25,8 @@ def _file(series: str | os.PathLike[str] | None) -> Path:
 
 
 def _state(paths: Iterable[str], tops: Iterable[str]) -> list[object]:
-    stats = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)]
-    origins = [getattr(util.find_spec(top), "origin", None) for top in tops]
-    return [zlib.crc32(ascii(stats).encode()), *origins]
+    stats = [[s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for s in map(os.stat, paths)]
+    return [*stats, *(getattr(util.find_spec(top), "origin", None) for top in tops)]
 
 
 def remember(
