@@ -10,7 +10,7 @@ import sys
 
 import outcomes
 
-from tfpatch import Error, installed, series
+from tfpatch import Error, cache, installed, series
 
 
 def main() -> None:
@@ -22,9 +22,7 @@ def main() -> None:
         tests = {test for step in steps for test in step.patch.tests} - set(loaded.slow_tests)
         quick_tests |= tests
         # Not through `run --stock`, which refuses files that the series does not fit.
-        for path, data in install.plan.support.items():
-            (install.root / path).parent.mkdir(parents=True, exist_ok=True)
-            (install.root / path).write_bytes(data)
+        cache.fill(install.root, install.plan.support)
         print(install, flush=True)
         pytest = [sys.executable, "-m", "pytest", *sorted(tests)]
         on_stock = outcomes.run(pytest, until_failure=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import outcomes
 
-from tfpatch import installed, series
+from tfpatch import cache, installed, series
 
 
 @contextmanager
@@ -21,13 +21,11 @@ def stock_code(installs: Sequence[installed.Install]) -> Iterator[None]:
     """In place, since 2.0 and 2.1 import under other names than an overlay would serve."""
     try:
         for install in installs:
-            for path, data in install.stock().items():
-                (install.root / path).write_bytes(data)
+            cache.fill(install.root, install.stock())
         yield
     finally:
         for install in installs:
-            for path, data in install.files.items():
-                (install.root / path).write_bytes(data)
+            cache.fill(install.root, install.files)
 
 
 def main() -> int:

@@ -49,10 +49,7 @@ class Tree:
 
     def text(self, path: str) -> str | None:
         data = self.get(path)
-        try:
-            return None if data is None else diff.lf(data).decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise Error(f"{self._git.folder / path} is not UTF-8 text") from None
+        return None if data is None else diff.text(self._git.folder / path, data)
 
     def check_plain(self, *paths: str) -> None:
         """Refuses what lies in another repository or behind a link: a commit would replace that."""

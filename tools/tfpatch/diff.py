@@ -108,6 +108,15 @@ def lf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n")
 
 
+def text(path: object, data: bytes) -> str:
+    """The text of the file `path`, whatever line ends or byte order mark an editor gave it."""
+    try:
+        return lf(data).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Error(f"{path} is not UTF-8 text, at line {line}; save it as UTF-8") from None
+
+
 def with_line_ends_of(model: bytes, data: bytes) -> bytes:
     """`data` with CRLF line ends if `model` has those, else with LF ones."""
     return lf(data).replace(b"\n", b"\r\n" if b"\r\n" in model else b"\n")
@@ -153,6 +162,14 @@ def apply(data: bytes, hunks: Sequence[Hunk]) -> bytes:
                 out.append(raw[position])
             position += line[0] != "+"
     return b"".join(out + raw[position:])
+
+
+def fits(data: bytes, *hunks: Hunk) -> bool:
+    try:
+        apply(data, hunks)
+    except Misfit:
+        return False
+    return True
 
 
 def make(path: str, before: bytes, after: bytes) -> list[Hunk]:

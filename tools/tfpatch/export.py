@@ -104,10 +104,8 @@ def _fit(series: Series, release: Plan, patch: Patch, tree: Tree) -> Step:
             continue
         # While upstream moves a file, a checkout can have both copies, and use either.
         for move in release.package.moves:
-            if move.path in step.hunks:
-                with contextlib.suppress(diff.Misfit):
-                    diff.apply(tree.get(move.to) or b"", step.hunks[move.path])
-                    step.hunks[move.to] = step.hunks[move.path]
+            if (hunks := step.hunks.get(move.path)) and diff.fits(tree.get(move.to) or b"", *hunks):
+                step.hunks[move.to] = hunks
         return step
     raise Error(f"conflict: {conflicts[0]}")
 

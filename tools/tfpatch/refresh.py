@@ -41,15 +41,6 @@ def _message(git: Git, commit: str) -> tuple[str, str]:
     return header.strip(), files[0]
 
 
-def _utf8(path: str, data: bytes) -> bytes:
-    """As `Series.read` would give it back."""
-    try:
-        return diff.lf(data).decode("utf-8-sig").encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise Error(f"{path} is not UTF-8 text, at line {line}; save it as UTF-8") from None
-
-
 def _files_of(git: Git, commit: str) -> Iterator[tuple[str, bytes, bytes]]:
     """Each path that a commit changes, with its text before and after."""
     paths = git("diff", "--name-only", "--no-renames", f"{commit}^", commit).splitlines()
@@ -59,7 +50,7 @@ def _files_of(git: Git, commit: str) -> Iterator[tuple[str, bytes, bytes]]:
             raise Error(f"the commit {commit[:7]} deletes {path}, which a patch cannot do")
         if path.endswith(REJECTED):
             raise Error(f"{path} is in the commit {commit[:7]}; apply it by hand and delete it")
-        old, new = _utf8(path, before.get(path, b"")), _utf8(path, after[path])
+        old, new = (diff.text(path, files.get(path, b"")).encode() for files in (before, after))
         if old.endswith(b"\n"):  # Some editors drop the last line's end.
             new = new.removesuffix(b"\n") + b"\n"
         if old != new or path not in before:
@@ -133,9 +124,8 @@ def _collect(series: Series, git: Git, state: State) -> tuple[plan.Files, list[s
         if file not in listed:
             role = f"the last `variant` of {known[1].patch.name}" if known else "a patch"
             remarks.append(f"Add {file} to series.toml, as {role}.")
-    return result, remarks + [
-        f"No commit goes to {file}; it is left as it is." for file in unclaimed
-    ]
+    remarks += [f"No commit goes to {file}; it is left as it is." for file in unclaimed]
+    return result, remarks
 
 
 def run(series: Series, folder: Path) -> int:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tfpatch import Error, diff
-from tfpatch.diff import Hunk
+from tfpatch.diff import Hunk, fits
 from tfpatch.series import Variant
 
 
@@ -19,23 +19,16 @@ class Change(NamedTuple):
     new: list[Hunk]
 
 
-def _fits(data: bytes, *hunks: Hunk) -> bool:
-    with contextlib.suppress(diff.Misfit):
-        diff.apply(data, hunks)
-        return True
-    return False
-
-
 def _likeness(one: Hunk, other: Hunk) -> float:
     return difflib.SequenceMatcher(None, "\n".join(one.lines), "\n".join(other.lines)).ratio()
 
 
 def changes(old: Sequence[Hunk], path: str, before: bytes, after: bytes) -> list[Change]:
     """How one file's hunks have to change. Those that still hold stay, context and all."""
-    fitting = [hunk for hunk in old if _fits(before, hunk)]
-    if _fits(before, *old) and diff.apply(before, old) == after:
+    fitting = [hunk for hunk in old if fits(before, hunk)]
+    if fits(before, *old) and diff.apply(before, old) == after:
         return []
-    kept = [hunk for hunk in fitting if _fits(after, hunk.reversed())]
+    kept = [hunk for hunk in fitting if fits(after, hunk.reversed())]
     while True:
         new: list[Hunk] = []
         with contextlib.suppress(diff.Misfit):
@@ -44,14 +37,12 @@ def changes(old: Sequence[Hunk], path: str, before: bytes, after: bytes) -> list
                 break
         if not kept:
             raise Error(f"{path}: a patch cannot change the final newline")
-        apart = [hunk for hunk in kept if all(_fits(before, hunk, other) for other in new)]
+        apart = [hunk for hunk in kept if all(fits(before, hunk, other) for other in new)]
         kept = apart if apart != kept else []
 
     # A new hunk succeeds the old ones that it overlaps. One that no longer fits has no place.
     gone = [hunk for hunk in old if hunk not in kept]
-    found = [
-        Change([o for o in gone if o in fitting and not _fits(before, o, n)], [n]) for n in new
-    ]
+    found = [Change([o for o in gone if o in fitting and not fits(before, o, n)], [n]) for n in new]
     for hunk in (hunk for hunk in gone if not any(hunk in change.old for change in found)):
         free = [change for change in found if not change.old]
         like = max(free, key=lambda change: _likeness(hunk, change.new[0]), default=None)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tfpatch import Error
-from tfpatch.groups import located
+from tfpatch.schema import located
 
 _DOC = '"""Written by tfpatch. This module has moved."""\n\nimport importlib\n'
 _SAME = """import sys

@@ -1,5 +1,7 @@
 """The tables of series.toml, as they are written. docs/contributing.md describes the keys."""
 
+import posixpath
+
 import msgspec
 
 from tfpatch import Error
@@ -71,6 +73,13 @@ class File(_Table):
     release: list[Release] = []
     group: dict[str, dict[str, Group]] = {}
     renamed: dict[str, dict[str, str | list[str]]] = {}
+
+
+def located(folder: str, path: str) -> str:
+    """`path` from the top of the series. In a folder, a leading slash says that it is already."""
+    if not folder:
+        return path
+    return path[1:] if path.startswith("/") else posixpath.normpath(f"{folder}/{path}")
 
 
 def decode(text: str) -> File:

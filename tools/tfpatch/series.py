@@ -10,7 +10,8 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from tfpatch import Error, diff, groups, renamed, schema
+from tfpatch import Error, diff, renamed, schema
+from tfpatch.schema import located
 
 # An installed tool carries the series as package data; a clone has it at the top.
 PACKAGED = Path(__file__).parent / "data"
@@ -170,9 +171,7 @@ def all_but(patches: Sequence[Patch], names: Iterable[str]) -> list[str]:
 def _text(path: Path) -> str:
     """A file of the series, whatever line ends git or an editor gave it."""
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Error(f"{path} is not UTF-8 text") from None
+        return diff.text(path, path.read_bytes()).replace("\r", "\n")
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from None
 
@@ -225,25 +224,53 @@ def _variant(root: Path, releases: str, file: str) -> Variant:
     return Variant(SpecifierSet(releases), file, header, hunks, padded)
 
 
-def _patch(root: Path, table: schema.Patch) -> Patch:
-    if not table.package:
-        raise Error(f"patch {table.name} needs a `package` or a `group`")
-    if not isinstance(table.diff, dict) or not table.diff or not table.tests:
-        raise Error(f"patch {table.name} needs a diff and a test")
+def _group(entry: schema.Patch, file: schema.File) -> tuple[str, schema.Group]:
+    """The entry's package, and its defaults."""
+    if not entry.group and not entry.package:
+        raise Error(f"patch {entry.name} needs a `package` or a `group`")
+    if not entry.group:
+        return entry.package, schema.Group()
+    package, _, name = entry.group.partition(".")
+    if name not in file.group.get(package, {}):
+        known = ", ".join(f"{p}.{name}" for p in file.group for name in file.group[p]) or "none"
+        raise Error(f"patch {entry.name} is in the unknown group {entry.group!r}; known: {known}")
+    if entry.package not in ("", package):
+        raise Error(f"patch {entry.name} is for {entry.package}, but its group is for {package}")
+    return package, file.group[package][name]
+
+
+def _patch(root: Path, entry: schema.Patch, package: str, group: schema.Group) -> Patch:
+    folder, diffs = entry.folder or group.folder, entry.diff
+
+    def paths(own: list[str], shared: list[str]) -> list[str]:
+        both = [located(group.folder, p) for p in shared] + [located(folder, p) for p in own]
+        return _files(root, list(dict.fromkeys(both)))
+
+    if isinstance(diffs, dict) and entry.releases is not None:
+        raise Error(f"patch {entry.name} has both `releases` and ranges in `diff`; keep one")
+    # A group's `limit` explains the group's range, and no other.
+    ranged = group if entry.releases is None and isinstance(diffs, str) else schema.Group()
+    if isinstance(diffs, str):
+        file = diffs or f"{entry.name.removeprefix(f'{package}_')}.patch"
+        diffs = {entry.releases or ranged.releases or "": file}
+    if not diffs or not entry.tests:
+        raise Error(f"patch {entry.name} needs a diff and a test")
+    modules, support = paths(entry.modules, group.modules), paths(entry.support, group.support)
+    tests = paths(entry.tests, [])
     return Patch(
-        name=table.name,
-        package=table.package,
-        variants=[_variant(root, *item) for item in table.diff.items()],
-        modules=_files(root, _inits(root, table.modules + table.tests) + table.modules),
-        tests=_files(root, table.tests),
-        needs=table.needs,
-        upstream=SpecifierSet(table.upstream) if table.upstream else None,
-        limit=table.limit,
-        frozen=table.frozen,
-        hunk_variants=[_variant(root, *item) for item in table.variant.items()],
-        support=_files(root, _inits(root, table.support) + table.support),
-        group=table.group.partition(".")[2],
-        fork_only=table.fork_only,
+        name=entry.name,
+        package=package,
+        variants=[_variant(root, r, located(folder, file)) for r, file in diffs.items()],
+        modules=_inits(root, modules + tests) + modules,
+        tests=tests,
+        needs=[name for name in dict.fromkeys(group.needs + entry.needs) if name != entry.name],
+        upstream=SpecifierSet(entry.upstream) if entry.upstream else None,
+        limit=entry.limit or ranged.limit,
+        frozen=entry.frozen or group.frozen,
+        hunk_variants=[_variant(root, r, located(folder, f)) for r, f in entry.variant.items()],
+        support=_inits(root, support) + support,
+        group=entry.group.partition(".")[2],
+        fork_only=entry.fork_only or group.fork_only,
     )
 
 
@@ -267,7 +294,7 @@ def load(root: Path = DEFAULT_ROOT) -> Series:
     text = _text(path)
     try:
         file = schema.decode(text)
-        patches = [_patch(root, groups.completed(table, file.group)) for table in file.patch]
+        patches = [_patch(root, entry, *_group(entry, file)) for entry in file.patch]
         listed = {*file.other_tests, *(f for p in patches for f in p.modules + p.support + p.tests)}
         series = Series(
             root,

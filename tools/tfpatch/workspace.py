@@ -54,7 +54,7 @@ def files_for(folder: Path, install: installed.Install) -> plan.Files:
     if state.releases[release.distribution] != str(release.version):
         laid_out = state.releases[release.distribution]
         raise Error(f"{folder} holds {release.distribution} {laid_out}, but {release} is installed")
-    top = folder / release.targets[0].split("/")[0]
+    top = folder / release.top
     files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in top.rglob("*.py")}
     return release.with_old_paths(release.support | files)
 
@@ -73,7 +73,7 @@ def _stock(
         for i in installed.find(series):
             # Files that the series no longer fits are what `edit` is for.
             files = i.stock() if i.note else i.plan.peel(i.files)[0]
-            own = [p for p in extra if p.split("/")[0] == i.plan.targets[0].split("/")[0]]
+            own = [p for p in extra if p.split("/")[0] == i.plan.top]
             more = {p: (i.root / p).read_bytes() for p in own if (i.root / p).is_file()}
             found.append((i.plan, more | files))
     for path in extra:
@@ -90,11 +90,9 @@ def _apply_what_fits(step: plan.Step, files: Mapping[str, bytes]) -> plan.Files:
     for path, hunks in step.hunks.items():
         fitting: list[diff.Hunk] = []
         for hunk in hunks:
-            try:
-                changed[path] = diff.apply(files.get(path, b""), [*fitting, hunk])
+            if diff.fits(files.get(path, b""), *fitting, hunk):
                 fitting.append(hunk)
-            except diff.Misfit:
-                continue
+                changed[path] = diff.apply(files[path], fitting)
         if rejected := [hunk for hunk in hunks if hunk not in fitting]:
             header = f"These hunks of {step.patch.name} do not fit."
             changed[f"{path}.{step.patch.name}{REJECTED}"] = diff.render(header, rejected).encode()
