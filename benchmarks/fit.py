@@ -8,12 +8,13 @@ import argparse
 import contextlib
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
 import time
 from typing import Any, NamedTuple
+
+from tfpatch import workers
 
 CASES = ("dense", "masked")
 STEPS = 4  # In one turn.
@@ -67,9 +68,10 @@ def serve(library: str) -> None:
 
     import tensorflow as tf
 
-    if "TF_CONFIG" in os.environ:
+    if len(json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"]) > 1:
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
     else:
+        del os.environ["TF_CONFIG"]
         cpu = tf.config.list_physical_devices("CPU")[0]
         halves = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(cpu, halves)
@@ -95,42 +97,30 @@ def serve(library: str) -> None:
         model.fit(batches, steps_per_epoch=10**6, shuffle=False, verbose=0, callbacks=[clock])
 
 
-def start(arm: Arm, stack: contextlib.ExitStack) -> list[Any]:
-    with contextlib.ExitStack() as ports:
-        sockets = [ports.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
-        cluster = {"worker": [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]}
+def start(arm: Arm, stack: contextlib.ExitStack) -> workers.Workers:
     run = [sys.executable, "-m", "tfpatch", "run", *(["--stock"] if arm.stock else []), "--"]
-    processes = []
-    for index in range(arm.processes):
-        env = dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", no_proxy="127.0.0.1")
-        env["CUDA_VISIBLE_DEVICES"] = ""
-        if arm.processes > 1:
-            task = {"type": "worker", "index": index}
-            env["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": task})
-        process = subprocess.Popen(
-            [*run, sys.executable, __file__, "--serve", arm.library],
-            env=env,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        stack.callback(process.wait)
-        stack.callback(process.kill)  # Workers catch SIGTERM.
-        assert process.stdin
-        stack.callback(process.stdin.close)
-        processes.append(process)
-    return processes
+    command = [*run, sys.executable, __file__, "--serve", arm.library]
+    env = dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
+    return stack.enter_context(workers.Workers(command, arm.processes, env, stdin=subprocess.PIPE))
 
 
-def turn(processes: list[Any], case: str) -> tuple[float, float]:
+def turn(group: workers.Workers, case: str) -> tuple[float, float]:
     """The wall seconds of a step, and the CPU seconds of all its processes."""
-    for process in processes:
-        print(case, file=process.stdin, flush=True)
-    answers = [process.stdout.readline() for process in processes]
-    if not all(answers):
-        sys.exit("A process ended early. Its error is above.")
-    walls, cpus = zip(*map(json.loads, answers), strict=True)
-    return max(walls), sum(cpus)
+    for process in group.processes:
+        assert process.stdin
+        with contextlib.suppress(BrokenPipeError):  # Its output says why.
+            process.stdin.write(f"{case}\n".encode())
+    answers = []
+    with contextlib.suppress(workers.Failed):
+        for line in group.lines():
+            if line.stream == "stderr":
+                workers.show(line)
+                continue
+            answers.append(json.loads(line.text))
+            if len(answers) == len(group.processes):
+                walls, cpus = zip(*answers, strict=True)
+                return max(walls), sum(cpus)
+    sys.exit("A process ended early. Its error is above.")
 
 
 def main() -> None:
@@ -146,12 +136,12 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         arms = [(name, start(arm, stack)) for name, arm in ARMS.items()]
         for case in CASES:
-            for _, processes in arms:
-                turn(processes, case)  # This one traces.
+            for _, group in arms:
+                turn(group, case)  # This one traces.
             deadline = time.monotonic() + args.seconds
             while time.monotonic() < deadline:
                 arms.reverse()
-                rounds[case].append({name: turn(processes, case) for name, processes in arms})
+                rounds[case].append({name: turn(group, case) for name, group in arms})
 
     print(f"Rounds: {[len(done) for done in rounds.values()]}\n")
     print("| Model | Arm | Against | ms | Against, ms | Ratio | Ratio of CPU time |")

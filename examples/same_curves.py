@@ -8,20 +8,17 @@ batch, and plots the three loss curves. Compare:
 """
 
 import argparse
-import contextlib
 import json
 import os
-import socket
-import subprocess
 import sys
-import tempfile
-from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from tfpatch import workers
 
 ROWS, BATCH_SIZE, LENGTH, WORDS, WIDTH, EPOCHS = 61, 16, 8, 12, 16, 12
 
@@ -53,28 +50,15 @@ def losses(strategy: Any) -> list[float]:
 
 def losses_on_workers(timeout: float) -> list[float]:
     """Runs this script twice as a cluster on loopback. Raises if a worker does."""
-    with socket.socket() as first, socket.socket() as second:
-        for sock in (first, second):
-            sock.bind(("127.0.0.1", 0))
-        cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        pool = stack.enter_context(futures.ThreadPoolExecutor())
-        logs = {}
-        for index in range(2):
-            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            env = dict(os.environ, TF_CONFIG=config, no_proxy="127.0.0.1")
-            log = folder / f"{index}.log"
-            command = [sys.executable, __file__, f"--worker={folder / f'{index}.json'}"]
-            worker = subprocess.Popen(command, env=env, stderr=stack.enter_context(log.open("w")))
-            stack.callback(worker.kill)
-            logs[pool.submit(worker.wait)] = log
-        for ended in futures.as_completed(logs, timeout):
-            if ended.result():
-                lines = logs[ended].read_text(errors="replace").splitlines()
-                errors = [line for line in lines if "Error: " in line]
-                raise ChildProcessError(errors[-1] if errors else f"status {ended.result()}")
-        return json.loads((folder / "0.json").read_text())
+    command = [sys.executable, __file__, "--worker"]
+    output: list[workers.Line] = []
+    with workers.Workers(command, 2, os.environ | {"CUDA_VISIBLE_DEVICES": ""}, timeout) as group:
+        try:
+            output.extend(group.lines())
+        except workers.Failed as failure:
+            errors = [x.text for x in output if x.worker == failure.worker and "Error: " in x.text]
+            raise ChildProcessError(errors[-1].strip() if errors else failure) from None
+    return next(json.loads(x.text[7:]) for x in output if x.text.startswith("LOSSES "))
 
 
 def plot(curves: dict[str, list[float]], path: Path) -> None:
@@ -96,13 +80,13 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path, default="same_curves.png")
     parser.add_argument("--timeout", type=float, default=600, help="of the workers, in seconds")
-    parser.add_argument("--worker", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.plot.parent.is_dir() or args.plot.suffix not in (".png", ".svg", ".pdf"):
         parser.error("--plot must be a .png, .svg or .pdf file in a folder that exists")
     tf.config.set_visible_devices([], "GPU")
     if args.worker:
-        args.worker.write_text(json.dumps(losses(tf.distribute.MultiWorkerMirroredStrategy())))
+        print("LOSSES", json.dumps(losses(tf.distribute.MultiWorkerMirroredStrategy())))
         return
 
     cpu = tf.config.list_physical_devices("CPU")[0]
@@ -114,7 +98,7 @@ def main() -> None:
         curves["two workers"] = losses_on_workers(args.timeout)
     except ChildProcessError as error:
         print(f"two workers raised {error}")
-    except futures.TimeoutError:
+    except TimeoutError:
         sys.exit(f"The workers did not finish in {args.timeout:.0f} s; raise --timeout.")
     for name, curve in curves.items():
         if curve:

@@ -6,22 +6,19 @@ that was traced before training. The controls show how far rounding alone goes.
 """
 
 import argparse
-import contextlib
 import json
 import math
 import os
 import signal
-import socket
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
+
+from tfpatch import workers
 
 CONTROL = "one-ulp control"
 CONTROLS = 3
@@ -62,35 +59,19 @@ def verdict(run: Run, plain: Run, controls: Sequence[Run], epsilon: float) -> st
 
 def steps_of_workers(options: dict[str, Any], timeout: float) -> Iterator[dict[str, Any]]:
     """Starts two workers on loopback, and yields the first one's steps as they come."""
-    with socket.socket() as first, socket.socket() as second:
-        for sock in (first, second):
-            sock.bind(("127.0.0.1", 0))
-        cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
     script = Path(__file__).with_name("xla_drift_worker.py")
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        logs, workers = [Path(folder, f"{index}.log") for index in range(2)], []
-        for index, log in enumerate(logs):
-            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            env = dict(os.environ, TF_CONFIG=config, CUDA_VISIBLE_DEVICES="", no_proxy="127.0.0.1")
-            out = stack.enter_context(log.open("w"))
-            command = [sys.executable, str(script), json.dumps(options)]
-            workers.append(subprocess.Popen(command, env=env, stdout=out, stderr=out))
-            stack.callback(workers[-1].wait)
-            stack.callback(workers[-1].kill)
-        deadline, seen = time.monotonic() + timeout, 0
-        while time.monotonic() < deadline:
-            statuses = [worker.poll() for worker in workers]
-            lines = logs[0].read_text(errors="replace").split("\n")[:-1]
-            yield from (json.loads(x[5:]) for x in lines[seen:] if x.startswith("STEP "))
-            seen = len(lines)
-            for status, log in zip(statuses, logs, strict=True):
-                if status:
-                    tail = log.read_text(errors="replace").splitlines()[-15:]
-                    sys.exit("\n".join(["A worker failed:", *tail]))
-            if statuses == [0, 0]:
-                return
-            time.sleep(0.2)
-    sys.exit(f"The workers did not finish in {timeout:.0f} s; raise --timeout.")
+    command = [sys.executable, str(script), json.dumps(options)]
+    logs: list[list[str]] = [[], []]
+    with workers.Workers(command, 2, os.environ | {"CUDA_VISIBLE_DEVICES": ""}, timeout) as group:
+        try:
+            for worker, _, text in group.lines():
+                logs[worker].append(text.rstrip())
+                if worker == 0 and text.startswith("STEP "):
+                    yield json.loads(text[5:])
+        except workers.Failed as failure:
+            sys.exit("\n".join(["A worker failed:", *logs[failure.worker][-15:]]))
+        except TimeoutError:
+            sys.exit(f"The workers did not finish in {timeout:.0f} s; raise --timeout.")
 
 
 def table(runs: Sequence[Run]) -> str:

@@ -55,9 +55,15 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise Error("name a command, as in: tfpatch run -- python train.py")
+    if args.restarts is not None and args.workers is None:
+        raise Error("--restarts starts workers again; add --workers N")
     env = run.environment(
         series, args.without, args.stock, args.edit, args.fork, args.since, args.only
     )
+    if args.workers is not None:
+        from tfpatch import workers
+
+        return workers.run(run.resolved(command, env), args.workers, env, args.restarts or 0)
     return run.execute(command, env, become=args.own_process)
 
 
@@ -140,6 +146,8 @@ def _parser() -> argparse.ArgumentParser:
             "--fork", type=Path, metavar="CHECKOUT", help="use a checkout's changes, not the series"
         )
         sub.add_argument("--since", metavar="REF", help="the fork's base; default: its release tag")
+    run.add_argument("--workers", type=int, metavar="N", help="start N workers on this machine")
+    run.add_argument("--restarts", type=int, metavar="K", help="after a failure, up to K times")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
     status.add_argument("--json", action="store_true", help="print JSON")

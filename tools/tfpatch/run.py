@@ -58,18 +58,24 @@ def environment(
     return overlay.variables(overlay.make(wanted, choice, checkout))
 
 
-def execute(command: Sequence[str], env: dict[str, str], become: bool) -> int:
-    """Runs `command`. With `become`, it takes this process's place where the system allows."""
+def resolved(command: Sequence[str], env: dict[str, str]) -> list[str]:
+    """`command` with the path of its program."""
     program = shutil.which(command[0], path=env["PATH"])
     if program is None:
         raise Error(f"cannot run {command[0]}: there is no such program")
     if isolated := _ISOLATED.match(" ".join([Path(program).name, *command[1:]])):
         warn(f"python -{isolated[1]} runs the installed code; call tfpatch.activate() instead")
+    return [program, *command[1:]]
+
+
+def execute(command: Sequence[str], env: dict[str, str], become: bool) -> int:
+    """Runs `command`. With `become`, it takes this process's place where the system allows."""
+    words = resolved(command, env)
     if become and os.name == "posix":
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execve(program, [program, *command[1:]], env)
-    with subprocess.Popen([program, *command[1:]], env=env) as child:
+        os.execve(words[0], words, env)
+    with subprocess.Popen(words, env=env) as child:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends Ctrl-C to both.
         signal.signal(signal.SIGTERM, lambda *_: child.terminate())
         status = child.wait()
