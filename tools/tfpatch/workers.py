@@ -200,6 +200,8 @@ class Workers:
             raise self._failure
 
     def close(self) -> None:
+        """Kills what is left, without a grace period."""
+        self._ending.acquire(blocking=False)  # These deaths are no failure.
         self._kill()
         self._closed.set()
         for process in filter(None, [*self.processes, self._guard]):

@@ -172,6 +172,18 @@ def test_an_interrupt_while_a_failure_ends_the_others_restarts_none(monkeypatch)
         run(code + "if index: wait_for('up0'); os._exit(1)\ntime.sleep(100)", restarts=1)
 
 
+def test_a_second_interrupt_kills_at_once(monkeypatch):
+    monkeypatch.setattr(workers, "GRACE", 100)
+
+    def show(line):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(workers, "show", show)
+    with pytest.raises(KeyboardInterrupt):
+        run("signal.signal(signal.SIGINT, lambda *_: print()); stay(); time.sleep(100)", 1)
+    assert_none_is_left()
+
+
 def test_a_timeout():
     with workers.Workers(script("time.sleep(100)"), 2, timeout=0.1) as group:
         with pytest.raises(TimeoutError, match=r"0\.1 s"):
