@@ -30,6 +30,9 @@ UNREACHABLE = [
     "keras_inline_distributed_steps: keras/src/backend/tensorflow/trainer.py",  # Likewise.
     "keras_gather_by_replica_id: keras/src/backend/tensorflow/trainer.py",  # Only on workers.
     "keras_build_on_composite_inputs: keras/src/trainers/trainer.py",  # A hook's default.
+    "custom_gradient_captures: tensorflow/python/ops/while_v2.py",  # Stock raises.
+    "keras_variable_ref: keras/src/backend/tensorflow/ops/core.py",  # Likewise.
+    "keras_distributed_class_weight: keras/src/trainers/data_adapters/tf_dataset_adapter.py",
 ]
 # Importing runs such lines, so they show nothing.
 INERT = re.compile(r"\s*($|#|\"\"\"|@|(def|class|from|import) )")
