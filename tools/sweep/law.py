@@ -1,0 +1,1 @@
+/tmp/dev/wt/opsk/tools/sweep/law.py
