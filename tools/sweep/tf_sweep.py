@@ -71,12 +71,15 @@ def report(results: Results) -> int:
     """Prints the failures, the table and the figures. Returns the number of surprises."""
     table: dict[str, dict[str, None]] = defaultdict(dict)
     failing: dict[str, set[str]] = defaultdict(set)
+    need_rank: set[str] = set()
     surprises, met = 0, set()
     for call, outcomes in results.items():
         for mode, result in outcomes.items():
             if reason := lacking(mode, result):
                 table[reason][f"`{call.name}`"] = None
             if is_lawful(call, mode, result):
+                if mode == RANK and result.verdict == "raises":
+                    need_rank.add(call.name)
                 continue
             failing[mode].add(call.name)
             known = [why for p, modes, why in LIMITS if mode in modes and re.search(p, str(call))]
@@ -96,6 +99,7 @@ def report(results: Results) -> int:
     for mode in MODES:
         print(f"{len(failing[mode]):5} {mode}")
     print(f"{len(set().union(*failing.values())):5} in any mode")
+    print(f"Not counted: {len(need_rank)} outside tf.image raise for an unknown rank.")
     return surprises
 
 

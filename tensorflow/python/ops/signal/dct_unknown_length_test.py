@@ -27,6 +27,12 @@ class DctUnknownLengthTest(util.TestCase):
     fn = util.with_gradient(lambda x: dct_ops.dct(x, dct_type, n))
     self.assertLikeEager(fn, [util.uniform(3, 7)], [util.uniform(2, 5)])
 
+  def test_no_samples(self):
+    def fn(x):
+      return dct_ops.dct(x, 4)
+
+    self.assertLikeEager(fn, [util.uniform(2, 0)], xla=False)
+
   def test_tensor_for_n(self):
     def fn(x, n):
       return dct_ops.idct(x, n=n)
