@@ -19,7 +19,6 @@ def _with_gradient(fn, x):
 
 
 def _traced(fn, x, shape):
-    """The last dimensions stay unknown, and the function has no `cond` that a patch removes."""
     spec = tf.TensorSpec(shape, x.dtype)
     return tf.function(lambda x: fn(x), input_signature=[spec], autograph=False)(x)
 
@@ -110,5 +109,5 @@ def numpy_functions():
         [tnp.tril(x), tnp.triu(x, 1), tnp.diag(x, 1), tnp.diag(x[0]), tnp.diagonal(x, -1)],
         [tnp.eye(2, 3), tnp.arange(4), tnp.diag_indices(2), tnp.split(x, [1])],
         [tnp.linspace(1.0, 2.0, 3), tnp.geomspace(1.0, 2.0, 3), tnp.array_equal(x, x)],
-        [tnp.kron(x, x[0]), tnp.kron(x[0], x), tnp.polyval(x[0, :1], x)],
+        [tnp.kron(x, x[0]), tnp.kron(x[0], x), tnp.polyval(x[0, :1], x), tnp.repeat(x, 2)],
     ]

@@ -27,6 +27,11 @@ LIMITS = [
         ("unknown", RANK),
         "its shape function, in C++, gives the result rank 4 unless the volume's size is static",
     ),
+    (
+        "fractional_(avg|max)_pool",
+        ("static",),
+        "its shape function, in C++, gives the pooling sequences one element too few",
+    ),
     ("numpy.ndim", (RANK,), "like `Tensor.ndim`, it returns None"),
     (
         r"image\.((crop|pad)_to_bounding_box|resize_with_\w+): f\(P_ahwd",
@@ -92,7 +97,7 @@ def report(results: Results) -> int:
             print(f"No longer a limit: {why}")
             surprises += 1
 
-    print("\n| XLA lacks | For some or all arguments of |\n|---|---|")
+    print("\n| XLA lacks | In a call of |\n|---|---|")
     for reason, names in sorted(table.items()):
         print(f"| {reason} | {', '.join(names)} |")
     print(f"\n{len({call.name for call in results})} functions in {len(results)} calls. Failing:")
