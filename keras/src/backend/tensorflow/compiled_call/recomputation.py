@@ -5,15 +5,15 @@ variables. Layers also depend on the call context, masks and seeds, and also
 give masks, losses and updates.
 """
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import copy
+import warnings
 from typing import Any
-from typing import Dict
 from typing import Iterator
-from typing import List
 from typing import Sequence
-from typing import Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -46,10 +46,11 @@ def _has_gradient(x: Any) -> bool:
 
 def _is_input(x: Any, positional: bool) -> bool:
     """Whether TensorFlow has to see `x`. The rest reaches `f` untouched."""
+    if isinstance(x, (KerasVariable, tf.Variable)):
+        # TensorFlow sees `f` read it. Eagerly, it would count that twice.
+        return positional and not (x.trainable and tf.executing_eagerly())
     if not positional:
-        return _has_gradient(x) and not isinstance(
-            x, (KerasVariable, tf.Variable)
-        )
+        return tf.is_tensor(x) and _has_gradient(x)
     if isinstance(x, np.ndarray):
         return np.issubdtype(x.dtype, np.number)
     # XLA delays the second run by way of its inputs, integers among them.
@@ -62,10 +63,21 @@ def _mask(x: Any) -> Any:
     return getattr(x, "_keras_mask", None)
 
 
-def _with(leaves: List[Any], places: Dict[int, Any], new: Sequence[Any]) -> Any:
+def _dense(x: Any) -> Any:
+    """The part of `x` that has a gradient. TensorFlow takes no more of it."""
+    if isinstance(x, tf.RaggedTensor):
+        return x.flat_values
+    return x.values if isinstance(x, tf.SparseTensor) else x
+
+
+def _with(leaves: list[Any], places: dict[int, Any], new: Sequence[Any]) -> Any:
     """`leaves`, with `new` ones in the `places`, which map to their masks."""
     leaves = list(leaves)
     for (index, mask), leaf in zip(places.items(), new):
+        if isinstance(leaves[index], tf.RaggedTensor):
+            leaf = leaves[index].with_flat_values(leaf)
+        elif isinstance(leaves[index], tf.SparseTensor):
+            leaf = leaves[index].with_values(leaf)
         leaves[index] = leaf
         if mask is not None:
             leaf._keras_mask = mask
@@ -73,7 +85,7 @@ def _with(leaves: List[Any], places: Dict[int, Any], new: Sequence[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _restoring(attributes: List[Tuple[Any, str, Any]]) -> Iterator[None]:
+def _restoring(attributes: list[tuple[Any, str, Any]]) -> Iterator[None]:
     kept = [(owner, key, getattr(owner, key)) for owner, key, _ in attributes]
     for owner, key, value in attributes:
         vars(owner)[key] = value
@@ -84,10 +96,10 @@ def _restoring(attributes: List[Tuple[Any, str, Any]]) -> Iterator[None]:
             vars(owner)[key] = value
 
 
-def _own_losses(log: List[Any]) -> Dict[Tuple[int, int], Any]:
+def _own_losses(log: list[Any]) -> dict[tuple[int, int], Any]:
     """The losses of this graph, by layer and by place from the layer's last."""
     graph = assignments.current_graph()
-    counts: Dict[int, int] = collections.Counter()
+    counts: dict[int, int] = collections.Counter()
     losses = {}
     for layer, loss in reversed(log):
         if getattr(loss, "graph", None) is graph and _has_gradient(loss):
@@ -96,7 +108,7 @@ def _own_losses(log: List[Any]) -> Dict[Tuple[int, int], Any]:
     return losses
 
 
-def _after_reads(results: List[Any], ops: List[Any]) -> List[Any]:
+def _after_reads(results: list[Any], ops: list[Any]) -> list[Any]:
     """Holds back the gradients of `results` until `ops` have read variables.
 
     Grappler drops the edge from such a read to the optimizer's update, since
@@ -115,11 +127,39 @@ def _after_reads(results: List[Any], ops: List[Any]) -> List[Any]:
     ]
 
 
+def _seeds(ops: list[Any]) -> set[tuple[int, int]]:
+    """The seeds of those `ops` that keep a random stream of their own."""
+    return {
+        (op.get_attr("seed"), op.get_attr("seed2"))
+        for op in ops
+        if any(attr.name == "seed2" for attr in op.op_def.attr)
+        and not (op.type.startswith("CudnnRNN") and not op.get_attr("dropout"))
+    }
+
+
+def _warn_of_new_draws(ops: list[Any], first_graph: Any) -> None:
+    """Two ops draw alike only if they have the same seeds, other than zeros."""
+    seeds = _seeds(ops)
+    if seeds and first_graph is not None:
+        first = _seeds(list(set(first_graph.get_operations()) - set(ops)))
+        seeds -= first - {(0, 0)}
+    if seeds:
+        warnings.warn(
+            "A rematerialized function draws from `tf.random`, which gives "
+            "other values when the backward pass runs it again. A gradient "
+            "that depends on them is wrong. Use `keras.random` with a "
+            "`SeedGenerator`, or pass the values in as an argument.",
+            stacklevel=2,
+        )
+
+
 class _Run:
     """One call of a function, from flat inputs to flat outputs and losses."""
 
     def __init__(self, f: Any, args: Any, kwargs: Any) -> None:
         self._f, self._arguments = f, (args, kwargs)
+        # For TensorFlow's error about a second derivative.
+        self.__name__ = getattr(f, "__name__", type(f).__name__)
         self._leaves = tf.nest.flatten(self._arguments)
         # A copy, since `f` may change a list that it is given.
         self._structure = tf.nest.pack_sequence_as((args, kwargs), self._leaves)
@@ -146,11 +186,11 @@ class _Run:
             if hasattr(scope.caller, key)
         ]
         self._assigned = assignments.Log()
-        self._added: List[Tuple[Any, Any]] = []
+        self._added: list[tuple[Any, Any]] = []
         self._has_run = False
 
     def result(self) -> Any:
-        inputs = [self._leaves[index] for index in self._inputs]
+        inputs = [_dense(self._leaves[index]) for index in self._inputs]
         results = tf.recompute_grad(self)(*inputs)
         self._swap_losses(results[len(self._outputs) :])
         # The tape keeps this object, which must not keep the outputs.
@@ -158,7 +198,7 @@ class _Run:
         leaves = _with(tf.nest.flatten(outputs), self._outputs, results)
         return tf.nest.pack_sequence_as(outputs, leaves)
 
-    def __call__(self, *inputs: Any) -> List[Any]:
+    def __call__(self, *inputs: Any) -> list[Any]:
         if self._has_run:
             return self._again(inputs)
         self._has_run = True
@@ -180,7 +220,7 @@ class _Run:
             if _has_gradient(leaf)
         }
         self._losses = _own_losses(self._added)
-        results = [leaves[index] for index in self._outputs]
+        results = [_dense(leaves[index]) for index in self._outputs]
         return [*results, *self._losses.values()] or [tf.zeros(())]
 
     def _arguments_from(self, inputs: Sequence[Any]) -> Any:
@@ -203,7 +243,7 @@ class _Run:
         for log in (*logs, state.losses if state else []):
             log[:] = [(by, new.get(id(loss), loss)) for by, loss in log]
 
-    def _again(self, inputs: Sequence[Any]) -> List[Any]:
+    def _again(self, inputs: Sequence[Any]) -> list[Any]:
         state = trace_state.current()
         noted = list(state.losses) if state else []
         graph = assignments.current_graph()
@@ -214,17 +254,19 @@ class _Run:
         if state:
             state.losses[:] = noted
         leaves, losses = tf.nest.flatten(outputs), _own_losses(added)
-        results = [leaves[index] for index in self._outputs]
+        results = [_dense(leaves[index]) for index in self._outputs]
         results += [losses.get(*first) for first in self._losses.items()]
         if graph is not None:
-            results = _after_reads(results, graph.get_operations()[start:])
+            ops = graph.get_operations()[start:]
+            _warn_of_new_draws(ops, self._assigned.graph)
+            results = _after_reads(results, ops)
         return results or [tf.zeros(())]
 
     def _in_first_context(self, inputs: Sequence[Any]) -> Any:
         args, kwargs = self._arguments_from(inputs)
-        added: List[Any] = []
+        added: list[Any] = []
         context = {key: copy.copy(self._context[key]) for key in _CONTEXT}
-        stores: List[Any] = [(layer, "_losses", []) for layer, _ in self._added]
+        stores: list[Any] = [(layer, "_losses", []) for layer, _ in self._added]
         scopes = assignments.replaced({**context, "loss_logs": (added,)})
         with scopes, _restoring([*self._cell_masks, *stores]):
             return self._f(*args, **kwargs), added
@@ -252,4 +294,7 @@ def _take_over(f: Any) -> Any:
 
 
 # A TensorFlow that has this list lets `tf.recompute_grad` itself come here.
-getattr(internals.custom_gradient, "RECOMPUTE_HANDLERS", []).append(_take_over)
+_handlers = getattr(internals.custom_gradient, "RECOMPUTE_HANDLERS", [])
+# `set_backend` imports Keras anew. Two imports would pass a call to and fro.
+_handlers[:] = [h for h in _handlers if h.__module__ != __name__]
+_handlers.append(_take_over)
