@@ -37,6 +37,10 @@ class SoftmaxTensorAxisTest(util.TestCase):
 
     self.assertLikeEager(fn, [util.uniform(2, 3)], xla=False)
 
+  def test_captured(self):
+    x = util.uniform(2, 3)
+    self.assertTakesCaptured(lambda axis: nn_ops.softmax_v2(x, axis), 0)
+
 
 if __name__ == "__main__":
   test.main()

@@ -16,6 +16,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Callable, Sequence
 
 from absl.testing import parameterized
@@ -27,6 +28,7 @@ from tensorflow.python.framework import errors
 from tensorflow.python.framework import ops
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.ops import math_ops
+from tensorflow.python.ops import variables
 from tensorflow.python.platform import test
 from tensorflow.python.util import nest
 
@@ -90,6 +92,12 @@ class TestCase(test.TestCase, parameterized.TestCase):
           shape.assert_is_compatible_with(expected[i].shape)
           self.assertEqual(actual[i].dtype, expected[i].dtype)
           self.assertAllClose(actual[i], expected[i], rtol=1e-4, atol=1e-4)
+
+  def assertTakesCaptured(self, fn: _Function, value: Any) -> None:
+    """Passes `value` in a tensor, and in a variable, from outside the trace."""
+    for x in ops.convert_to_tensor(value), variables.Variable(value):
+      traced = trace(functools.partial(fn, x), [])
+      self.assertAllClose(traced(), fn(value), rtol=1e-4, atol=1e-4)
 
   def assertFailsWhenRun(
       self, message: str, fn: _Function, *args: Any, rank: bool = True

@@ -42,6 +42,9 @@ class NumpyLinspaceTensorNumTest(util.TestCase):
     self.assertAllClose([traced(n)[1] for n in (1, 4)], [np.nan, 0.5])
     self.assertFailsWhenRun("start <= limit", fn, -1)
 
+  def test_captured(self):
+    self.assertTakesCaptured(lambda n: np_math_ops.linspace(0.5, 2.0, n), 4)
+
 
 if __name__ == "__main__":
   test.main()

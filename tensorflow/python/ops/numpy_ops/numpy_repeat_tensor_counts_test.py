@@ -33,6 +33,10 @@ class NumpyRepeatTensorCountsTest(util.TestCase):
 
     self.assertLikeEager(fn, [0], [2], xla=False)
 
+  def test_captured(self):
+    x = util.uniform(3)
+    self.assertTakesCaptured(lambda n: np_array_ops.repeat(x, n), 2)
+
 
 if __name__ == "__main__":
   test.main()

@@ -35,6 +35,10 @@ class NumpySplitBoundariesTest(util.TestCase):
     with self.assertRaisesRegex(ValueError, "number of indices"):
       util.trace(np_array_ops.split, [util.uniform(5), [1, 2]])
 
+  def test_captured(self):
+    x = util.uniform(4)
+    self.assertTakesCaptured(lambda i: np_array_ops.split(x, [i]), 2)
+
 
 if __name__ == "__main__":
   test.main()

@@ -35,6 +35,10 @@ class NumpyTensorSizesTest(util.TestCase):
     self.assertLikeEager(np_array_ops.diag_indices, [0], [3])
     self.assertFailsWhenRun("start <= limit", np_array_ops.diag_indices, -1)
 
+  def test_captured(self):
+    for name in "eye", "arange", "diag_indices":
+      self.assertTakesCaptured(getattr(np_array_ops, name), 3)
+
 
 if __name__ == "__main__":
   test.main()

@@ -32,6 +32,12 @@ class NumpyTrianglesTest(util.TestCase):
     self.assertLikeEager(np_array_ops.tri, [0, 2, 0], [3, 4, -1], [4, 3, 1])
     self.assertFailsWhenRun("start <= limit", np_array_ops.tri, -1)
 
+  def test_captured(self):
+    x = util.uniform(3, 4)
+    self.assertTakesCaptured(np_array_ops.tri, 3)
+    self.assertTakesCaptured(lambda n: np_array_ops.tri(n, 4, -1), 3)
+    self.assertTakesCaptured(lambda k: np_array_ops.tril(x, k), 1)
+
 
 if __name__ == "__main__":
   test.main()

@@ -40,6 +40,10 @@ class DctUnknownLengthTest(util.TestCase):
     self.assertLikeEager(fn, [util.uniform(5), 3], [util.uniform(4), 6])
     self.assertFailsWhenRun("n is too small", fn, util.uniform(5), 0)
 
+  def test_captured(self):
+    x = util.uniform(5)
+    self.assertTakesCaptured(lambda n: dct_ops.dct(x, n=n), 3)
+
 
 if __name__ == "__main__":
   test.main()
