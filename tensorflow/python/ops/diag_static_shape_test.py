@@ -53,6 +53,13 @@ class DiagStaticShapeTest(util.TestCase):
     self.assertEqual(shape.as_list(), [None, 3, 4])
     self.assertFailsWhenRun("too small", fn, util.uniform(5))
 
+  def test_gradient_keeps_its_shape(self):
+    def fn(n):
+      x = array_ops.ones([2, 3])
+      return util.with_gradient(array_ops.matrix_diag)(x, "diag", 0, n)[1]
+
+    self.assertEqual(util.trace(fn, [4]).output_shapes, [2, 3])
+
 
 if __name__ == "__main__":
   test.main()
