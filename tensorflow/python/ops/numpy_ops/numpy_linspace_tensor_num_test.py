@@ -34,6 +34,12 @@ class NumpyLinspaceTensorNumTest(util.TestCase):
     for n in 0, 1, 4:
       self.assertAllClose(traced(n), getattr(np, name)(0.5, 2.0, n, endpoint))
 
+  def test_integers(self):
+    def fn(n):
+      return np_math_ops.geomspace([1, 10], 1000, n, dtype=np.int32)
+
+    self.assertAllEqual(util.trace(fn, [0])(2), fn(2))
+
   def test_step(self):
     def fn(n):
       return np_math_ops.linspace(0.5, 2.0, n, retstep=True)
