@@ -76,7 +76,7 @@ SUBJECTS: dict[str, tuple[Function, tuple[int, ...]]] = {
     "resize, any rank": (lambda x: tf.image.resize(x, (224, 224)), (480, 640, 3)),
     "rot90, any rank": (tf.image.rot90, (480, 640, 3)),
     "numpy.tril": (tnp.tril, MATRICES),
-    "numpy.tril, one matrix": (tnp.tril, MATRIX),
+    "numpy.tril, with an offset": (lambda x: tnp.tril(x, -1), MATRIX),
     "numpy.diagonal": (lambda x: tnp.diagonal(x, 1), (128, 128, 32)),
     "numpy.split": (lambda x: tnp.split(x, [100, 700], 1), MATRIX),
     "numpy.kron": (lambda x: tnp.kron(x, x[0]), (64, 96)),

@@ -53,6 +53,7 @@ def diagonals_and_tridiagonal_systems():
         _traced(tf.linalg.diag, x, [None]),
         tf.linalg.set_diag(_uniform(3, 3), x),
         tf.linalg.tridiagonal_solve([x[1:], x + 2, x[1:]], x, "sequence"),
+        _traced(lambda x: tf.linalg.tridiagonal_solve([x, x + 2, x], x, "sequence"), x, [None]),
         tf.linalg.eigh_tridiagonal(x, x[1:], eigvals_only=False),
         tf.norm(_uniform(2, 3, 4), 2, [-1, 0]),
     ]
@@ -86,7 +87,6 @@ def images():
         tf.image.ssim_multiscale(x, x * x, 1.0, (0.4, 0.6), 2),
         _traced(lambda x: tf.image.central_crop(x, 0.5), x, [None, None, 3]),
         _traced(tf.image.grayscale_to_rgb, x[..., :1], [None, None, 1]),
-        _traced(tf.image.transpose, x, None),
     ]
 
 
@@ -110,4 +110,21 @@ def numpy_functions():
         [tnp.eye(2, 3), tnp.arange(4), tnp.diag_indices(2), tnp.split(x, [1])],
         [tnp.linspace(1.0, 2.0, 3), tnp.geomspace(1.0, 2.0, 3), tnp.array_equal(x, x)],
         [tnp.kron(x, x[0]), tnp.kron(x[0], x), tnp.polyval(x[0, :1], x), tnp.repeat(x, 2)],
+    ]
+
+
+def unknown_dimensions_without_cond():
+    """Stock traces the branches of a `cond`, or the body of a loop, for each of these."""
+    x, images = _uniform(3, 4), _uniform(2, 7, 8, 1)
+    functions = (
+        lambda x: _with_gradient(lambda x: tf.linalg.set_diag(x, x[:, 0]), x),
+        lambda x: tf.signal.frame(x, tf.shape(x)[0], tf.shape(x)[1] // 2),
+        lambda x: tf.signal.dct(x, n=6),
+        lambda x: [tnp.diag(x, 1), tnp.diag(x[0]), tnp.diagonal(x, -1), tnp.array_equal(x, x)],
+    )
+    return [
+        [_traced(f, x, [None, None]) for f in functions],
+        _traced(lambda x: tf.image.ssim_multiscale(x, x * x, 1, (0.4, 0.6), 2), images, [None] * 4),
+        _traced(tf.image.transpose, images[0], None),
+        _traced(tf.image.rot90, images, None),
     ]

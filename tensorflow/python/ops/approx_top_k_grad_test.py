@@ -14,6 +14,7 @@
 # ==============================================================================
 """Tests the gradient of `approx_max_k` for unknown dimensions."""
 
+from absl.testing import parameterized
 import numpy as np
 
 from tensorflow.python.ops import nn_ops
@@ -22,10 +23,19 @@ from tensorflow.python.platform import test
 
 
 class ApproxTopKGradTest(util.TestCase):
-  def test_gradient(self):
-    fn = util.with_gradient(lambda x: nn_ops.approx_max_k(x, 2)[0])
-    traced = util.trace(fn, [util.uniform(1, 2, 3)], xla=True)
-    for x in util.uniform(2, 3, 5), util.uniform(4, 2, 6):
+  @parameterized.parameters(5, None)
+  def test_gradient(self, length):
+    def fn(x):
+      x.set_shape([None, None, length])
+      return nn_ops.approx_max_k(x, 2)[0]
+
+    try:
+      util.trace(fn, [util.uniform(1, 2, 3)])
+    except ValueError as error:
+      self.assertIn("last dimension >= k = 2 but was -1", str(error))
+      self.skipTest("In older releases the op itself needs that dimension.")
+    traced = util.trace(util.with_gradient(fn), [util.uniform(1, 2, 3)], True)
+    for x in util.uniform(2, 3, 5), util.uniform(4, 2, length or 6):
       is_top = x >= np.sort(x)[..., -2:-1]
       self.assertAllClose(traced(x)[1], is_top * np.cos(x))
 

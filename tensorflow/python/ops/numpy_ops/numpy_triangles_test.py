@@ -15,6 +15,7 @@
 """Tests `tril`, `triu` and `tri` with sizes that are not static."""
 
 from absl.testing import parameterized
+import numpy as np
 
 from tensorflow.python.ops import tracing_test_util as util
 from tensorflow.python.ops.numpy_ops import np_array_ops
@@ -27,6 +28,11 @@ class NumpyTrianglesTest(util.TestCase):
     fn = getattr(np_array_ops, name)
     self.assertLikeEager(fn, [util.uniform(2, 3, 4)], [util.uniform(3, 5, 2)])
     self.assertLikeEager(fn, *[[util.uniform(3, 4), k] for k in (-9, -1, 9, 2)])
+
+  @parameterized.parameters(np.bool_, np.uint32, np.complex64)
+  def test_dtype(self, dtype):
+    x = np.ones((2, 3), dtype)
+    self.assertAllEqual(util.trace(np_array_ops.tril, [x])(x), np.tril(x))
 
   def test_tri(self):
     self.assertLikeEager(np_array_ops.tri, [0, 2, 0], [3, 4, -1], [4, 3, 1])
