@@ -32,7 +32,8 @@ def gradients_of_pools_and_patches():
     sizes = [1, 2, 2, 1]
     return [
         _with_gradient(
-            lambda x: tf.nn.fractional_avg_pool(x, [1, 1.4, 1.4, 1], seed=1)[0], _uniform(1, 5, 6, 1)
+            lambda x: tf.nn.fractional_avg_pool(x, [1, 1.4, 1.4, 1], seed=1)[0],
+            _uniform(1, 5, 6, 1),
         ),
         _with_gradient(
             lambda x: tf.image.extract_patches(x, sizes, sizes, [1] * 4, "SAME"),

@@ -69,7 +69,9 @@ def lacking(mode: str, result: law.Outcome) -> str:
 def is_lawful(call: Call, mode: str, result: law.Outcome) -> bool:
     # A function may ask for the rank, unless it takes images: `decode_image` gives none.
     may_raise = mode == RANK and not call.name.startswith("tf.image.")
-    return result.lawful or bool(lacking(mode, result)) or (may_raise and result.verdict == "raises")
+    return (
+        result.lawful or bool(lacking(mode, result)) or (may_raise and result.verdict == "raises")
+    )
 
 
 def report(results: Results) -> int:

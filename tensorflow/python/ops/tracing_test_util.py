@@ -87,7 +87,7 @@ class TestCase(test.TestCase, parameterized.TestCase):
       for call in some_calls:
         args = [ops.convert_to_tensor(x) for x in call]
         expected, actual = nest.flatten(fn(*args)), nest.flatten(traced(*args))
-        self.assertLen(actual, len(expected))
+        self.assertEqual(len(actual), len(expected))
         for i, shape in enumerate(nest.flatten(traced.output_shapes)):
           shape.assert_is_compatible_with(expected[i].shape)
           self.assertEqual(actual[i].dtype, expected[i].dtype)

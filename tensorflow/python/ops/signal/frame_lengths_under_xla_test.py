@@ -31,7 +31,7 @@ class FrameLengthsUnderXlaTest(util.TestCase):
   def test_gcd(self):
     traced = util.trace(util_ops.gcd, [1, 1])
     small = [(a, b) for a in range(13) for b in range(13)]
-    for a, b in small + [(2**31 - 1, 2**31 - 1), (46337**2, 46337 * 2)]:
+    for a, b in [*small, (2**31 - 1, 2**31 - 1), (46337**2, 46337 * 2)]:
       self.assertEqual(traced(a, b), math.gcd(a, b))
 
 
