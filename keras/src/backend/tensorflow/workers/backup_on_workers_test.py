@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from unittest import mock
 
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -9,9 +10,11 @@ from absl.testing import parameterized
 from keras.src import callbacks
 from keras.src import testing
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow.workers import group
 from keras.src.backend.tensorflow.workers import (
     worker_threads_test_util as threads,
 )
+from keras.src.utils import file_utils
 
 
 def setUpModule():
@@ -31,6 +34,11 @@ def end_epoch(backup, epoch):
     model = backup.model
     model.set_weights([w * 0 + epoch + 1 for w in model.get_weights()])
     backup.on_epoch_end(epoch)
+
+
+def truncate(folder):
+    path = folder / "latest.weights.h5"
+    path.write_bytes(path.read_bytes()[:-100])
 
 
 class BackupOnWorkersTest(testing.TestCase, parameterized.TestCase):
@@ -58,7 +66,57 @@ class BackupOnWorkersTest(testing.TestCase, parameterized.TestCase):
     def test_one_worker_has_no_backup(self):
         folders = [self.folder / "a", self.folder / "b"]
         end_epoch(backups(folders)[1], 0)
+        with self.assertWarnsRegex(UserWarning, r"Workers \[0\].*another run"):
+            self.assert_resume_after(1, folders)
+
+    @parameterized.parameters(0, 1)
+    def test_truncated_backup_is_not_copied_over_a_whole_one(self, damaged):
+        folders = [self.folder / "a", self.folder / "b"]
+        running = backups(folders)
+        for backup in running:
+            end_epoch(backup, 0)
+        end_epoch(running[damaged], 1)
+        truncate(folders[damaged])
         self.assert_resume_after(1, folders)
+
+    def test_all_raise_and_nothing_changes_without_a_whole_backup(self):
+        folders = [self.folder / "a", self.folder / "b"]
+        end_epoch(backups(folders)[0], 0)
+        truncate(folders[0])
+
+        def begin(backup):
+            with self.assertRaisesRegex(OSError, "no whole one"):
+                backup.on_train_begin()
+
+        threads.together(begin, backups(folders))
+        self.assertFalse(folders[1].exists())
+
+    def test_damaged_copy_replaces_nothing(self):
+        folders = [self.folder / "a", self.folder / "b"]
+        running = backups(folders)
+        for epoch, backup in enumerate(running):
+            end_epoch(backup, epoch)
+        weights = folders[0] / "latest.weights.h5"
+        before = weights.read_bytes()
+        broadcast = group.WorkerGroup.broadcast
+
+        def garbled(*args):
+            return broadcast(*args)[::-1]
+
+        def begin(backup):
+            with self.assertRaisesRegex(OSError, "No file was replaced"):
+                backup.on_train_begin()
+
+        with mock.patch.object(group.WorkerGroup, "broadcast", garbled):
+            threads.together(begin, backups(folders))
+        self.assertEqual(weights.read_bytes(), before)
+
+    @parameterized.parameters("", "file://")
+    def test_folder_that_only_seems_to_exist(self, scheme):
+        running = backups([f"{scheme}{self.folder}/gone"] * 2)
+        with mock.patch.object(file_utils, "exists", return_value=True):
+            threads.together(lambda backup: backup.on_train_end(), running)
+        self.assertEmpty(list(self.folder.iterdir()))
 
     def test_one_worker_was_killed_between_its_two_files(self):
         folders = [self.folder / "a", self.folder / "b"]

@@ -12,6 +12,7 @@ from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.workers import (
     worker_threads_test_util as threads,
 )
+from keras.src.utils import file_utils
 
 
 def setUpModule():
@@ -50,6 +51,23 @@ class LogOnWorkersTest(testing.TestCase, parameterized.TestCase):
         log([path, path], [0, 1], append=False)
         log([path, path], [2], append=False)
         self.assertEqual(path.read_bytes(), b"epoch,val_loss\r\n2,1.0\r\n")
+
+    def test_file_url_is_never_seen_empty(self):
+        path = Path(self.get_temp_dir(), "log.csv")
+        log([f"file://{path}"] * 2, [0], append=True)
+        with open(path, "rb") as reader:
+            log([f"file://{path}"] * 2, [1], append=True)
+            # What another worker has opened is not truncated under it.
+            self.assertEqual(reader.read(), b"epoch,val_loss\r\n0,0.0\r\n")
+        self.assertEndsWith(path.read_text(), "loss\n0,0.0\n1,0.5\n")
+
+    def test_only_the_chief_writes_to_a_url(self):
+        chief, other = (f"ram://{self.id()}/{name}.csv" for name in "ab")
+        log([chief, other], [0], append=True)
+        log([chief, chief], [1], append=True)
+        self.assertFalse(file_utils.exists(other))
+        with file_utils.File(chief, "rb") as f:
+            self.assertEqual(f.read(), b"epoch,val_loss\r\n0,0.0\r\n1,0.5\r\n")
 
     def test_pipe_is_written_to_and_not_replaced(self):
         path = Path(self.get_temp_dir(), "pipe")

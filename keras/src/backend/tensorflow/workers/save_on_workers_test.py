@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -66,6 +67,42 @@ class SaveOnWorkersTest(testing.TestCase, parameterized.TestCase):
         getattr(self.slow, method)(path, **kwargs)
         self.assert_holds(path, self.slow)
         self.assertEqual(os.listdir(self.folder), [name])
+
+    @parameterized.parameters("file://", "mount")
+    def test_local_file_that_keras_takes_for_remote_is_renamed(self, kind):
+        path = self.folder / "m.keras"
+        self.slow.save(path)
+        before = path.read_bytes()
+        with open(path, "rb") as reader:
+            if kind == "mount":  # As Keras takes what lies under `/gcs`.
+                remote = re.compile(re.escape(str(self.folder))).match
+                with mock.patch.object(
+                    file_utils, "is_remote_path", lambda p: remote(str(p))
+                ):
+                    self.fast.save(str(path))
+            else:
+                self.fast.save(f"file://{path}")
+            self.assertEqual(reader.read(), before)
+        self.assert_holds(path, self.fast)
+
+    @parameterized.parameters(
+        ("save", "m.keras"), ("save_weights", "m.weights.h5")
+    )
+    def test_only_the_chief_writes_to_a_url(self, method, name):
+        url = f"ram://{self.folder.name}/{name}"
+        getattr(self.fast, method)(url)
+        self.assertFalse(file_utils.exists(url))
+        getattr(self.slow, method)(url)
+        file_utils.copy(url, str(self.folder / name))
+        self.assert_holds(self.folder / name, self.slow)
+
+    @parameterized.parameters(0o600, 0o664)
+    def test_mode_is_kept(self, mode):
+        path = self.folder / "m.keras"
+        path.touch()
+        path.chmod(mode)
+        self.fast.save(path)
+        self.assertEqual(path.stat().st_mode & 0o777, mode)
 
     def test_failed_save_leaves_the_last_file(self):
         path = self.folder / "m.keras"
