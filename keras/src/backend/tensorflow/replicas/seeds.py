@@ -63,21 +63,45 @@ def _own(drawn: Any) -> Any:
     return tf.cast(drawn, "int64") + tf.cast(replica, "int64") * step
 
 
-def draw_for_shape(seed: Any, shape: Any) -> Any:
-    """`draw_seed` for random values of that `shape`.
-
-    The draw is per example if its first dimension is unknown while tracing, or
-    is the batch size of a layer that is being called.
-    """
-    drawn = draw_seed(seed)
-    if not _can_differ(seed):
-        return drawn
+def static_shape(shape: Any) -> Any:
+    """What is known of a draw's `shape` before it runs."""
     if tf.executing_eagerly():
-        static = tf.TensorShape([int(size) for size in shape])
-    else:
-        # Shape inference folds more than `get_static_value`. The op never runs.
-        static = tf.fill(shape, 0).shape
-    if static.rank and static[0] in (None, *_batch_sizes()):
+        return tf.TensorShape([int(size) for size in shape])
+    # Shape inference folds more than `get_static_value`. The op never runs.
+    return tf.fill(shape, 0).shape
+
+
+def shape_is_per_example(shape: Any) -> bool:
+    """Whether random values of that `shape` have a row for each example.
+
+    They do if the first dimension is unknown while tracing, or is the batch
+    size of a layer that is being called.
+    """
+    static = static_shape(shape)
+    return bool(static.rank) and static[0] in (None, *_batch_sizes())
+
+
+def noise_is_per_example(
+    inputs: Any, noise_shape: Sequence[Any] | None = None
+) -> bool:
+    """Whether random values that go with `inputs` have a row for each example.
+
+    They do unless `inputs` is a weight, or `noise_shape` broadcasts them over
+    the batch.
+    """
+    if _is_variable(inputs):
+        return False
+    if noise_shape is None:
+        return True
+    if len(noise_shape) < (tf.convert_to_tensor(inputs).shape.rank or 1):
+        return False
+    return bool(tf.get_static_value(noise_shape[0]) != 1)
+
+
+def draw_for_shape(seed: Any, shape: Any) -> Any:
+    """`draw_seed` for random values of that `shape`."""
+    drawn = draw_seed(seed)
+    if _can_differ(seed) and shape_is_per_example(shape):
         return _own(drawn)
     return drawn
 
@@ -85,18 +109,8 @@ def draw_for_shape(seed: Any, shape: Any) -> Any:
 def draw_for_inputs(
     seed: Any, inputs: Any, noise_shape: Sequence[Any] | None = None
 ) -> Any:
-    """`draw_seed` for random values that go with the rows of `inputs`.
-
-    The draw is per example unless `inputs` is a weight, or `noise_shape`
-    broadcasts it over the batch.
-    """
+    """`draw_seed` for random values that go with the rows of `inputs`."""
     drawn = draw_seed(seed)
-    if not _can_differ(seed) or _is_variable(inputs):
-        return drawn
-    if noise_shape is not None:
-        rank = tf.convert_to_tensor(inputs).shape.rank
-        if len(noise_shape) < (rank or 1):
-            return drawn
-        if tf.get_static_value(noise_shape[0]) == 1:
-            return drawn
-    return _own(drawn)
+    if _can_differ(seed) and noise_is_per_example(inputs, noise_shape):
+        return _own(drawn)
+    return drawn

@@ -1,0 +1,638 @@
+"""Tests that one seed gives the same values in every mode and on replicas."""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import runpy
+import sys
+import tempfile
+import warnings
+from unittest import mock
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from keras.src import initializers
+from keras.src import layers
+from keras.src import models
+from keras.src import ops
+from keras.src.backend.common import remat
+from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.random import random
+from keras.src.random.seed_generator import SeedGenerator
+from keras.src.utils import rng_utils
+
+MODULE = "keras.src.backend.tensorflow.invariant_random"
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+BITS = "StatelessRandomUniformFullIntV2"
+ROUNDING = dict(zip(FLOATS, (1e-3, 8e-3, 2e-6, 1e-12)))
+
+
+def setUpModule():
+    util.split_cpu()
+
+
+def switch(on=True):
+    """Does what the environment variable does at import."""
+    if MODULE not in sys.modules:
+        return contextlib.nullcontext()
+    return mock.patch.multiple(MODULE, ENABLED=on, _warned=set())
+
+
+@contextlib.contextmanager
+def recorded_warnings():
+    messages = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield messages
+    messages += [str(w.message) for w in caught if "INVARIANT" in str(w.message)]
+
+
+def function(fn, **kwargs):
+    return tf.function(fn, autograph=False, **kwargs)
+
+
+class Draw(layers.Layer):
+    """Returns `draw(x, seed)`, in any mode."""
+
+    def __init__(self, draw):
+        super().__init__()
+        self.draw = draw
+        self.seed = SeedGenerator(1)
+
+    def call(self, x):
+        return self.draw(x, self.seed)
+
+
+def every_draw(x, seed, dtypes=("float32",)):
+    """Rows of 3 and 5 values, so that replicas start inside a block."""
+    shape = ops.shape(x)
+    drawn = {
+        "randint": random.randint(shape, -3, 1000, seed=seed),
+        "wide": random.randint(shape, -(2**62), 2**62 + 9, "int64", seed),
+        "categorical": random.categorical(x, 5, seed=seed),
+        "columns": random.shuffle(x, 1, seed),
+        "integer_seed": random.dropout(x, 0.5, seed=3) == 0,
+        "shared": random.dropout(x, 0.5, (1, 3), seed) == 0,
+        "coin": x * 0 + random.uniform((), seed=seed),
+    }
+    for dtype in dtypes:
+        drawn[dtype] = [
+            random.uniform(shape, -1, 0.3, dtype, seed),
+            random.normal(shape, 0.1, 0.3, dtype, seed),
+            random.truncated_normal(shape, 0.1, 0.3, dtype, seed),
+            random.dropout(tf.cast(x, dtype), 0.3, seed=seed),
+        ]
+    return drawn
+
+
+def assert_same_draws(actual, expected):
+    for name, value in expected.items():
+        if name in FLOATS:
+            pair = [np.array(v, "float64") for v in (actual[name], value)]
+            util.assert_same(*pair, ROUNDING[name])
+            np.testing.assert_array_equal(pair[0][3] == 0, pair[1][3] == 0)
+        else:
+            np.testing.assert_array_equal(actual[name], value, name)
+
+
+def rows(count, *shape):
+    values = np.random.RandomState(0).rand(count, *shape)
+    return values.astype("float32")
+
+
+def on_replicas(strategy, layer, x, sizes, wrap=lambda step: step):
+    """A custom loop's outputs for `x`, split into parts of those `sizes`."""
+    run = wrap(lambda part: strategy.run(layer, (part,)))
+    outputs = []
+    for split in sizes:
+        parts = tf.split(x, split)
+        batch = strategy.experimental_distribute_values_from_function(
+            lambda replica, parts=parts: parts[replica.replica_id_in_sync_group]
+        )
+        local = strategy.experimental_local_results(run(batch))
+        outputs.append(
+            tf.nest.map_structure(lambda *v: tf.concat(v, 0).numpy(), *local)
+        )
+    return outputs
+
+
+def with_unknown_rows(step):
+    """One trace for all batches."""
+    traces = []
+
+    def run(batch):
+        if not traces:
+            spec = tf.type_spec_from_value(batch)
+            general = tf.TensorSpec((None, *batch.values[0].shape[1:]))
+            spec = type(spec)(*[general] * len(batch.values))
+            traces.append(function(step).get_concrete_function(spec))
+        return traces[0](batch)
+
+    return run
+
+
+class Sampling(layers.Layer):
+    """A VAE's sampling, which also draws in `evaluate` and `predict`."""
+
+    def __init__(self):
+        super().__init__()
+        self.seed = SeedGenerator(5)
+
+    def call(self, x):
+        noise = random.normal(ops.shape(x), seed=self.seed)
+        return x + ops.exp(0.5 * x) * noise
+
+
+class CompiledDropout(layers.Dropout):
+    @tf.function(jit_compile=True, autograph=False)
+    def call(self, inputs, training=False):
+        return super().call(inputs, training)
+
+
+class Recomputed(layers.Dropout):
+    def call(self, inputs, training=False):
+        call = functools.partial(super().call, training=training)
+        return remat.remat(call)(inputs)
+
+
+def noisy_model(strategy, *middle, **options):
+    with strategy.scope():
+        rng_utils.set_random_seed(1)
+        model = util.dense_model(*[make() for make in middle])
+        model.compile("sgd", "mse", **{"jit_compile": False, **options})
+    return model
+
+
+def train(strategy, dropout=layers.Dropout, **options):
+    """Batches of 7, 7 and 1 rows: uneven, and with empty replicas."""
+    with switch():
+        model = noisy_model(strategy, lambda: dropout(0.3), Sampling, **options)
+        x, y = util.arrays(15)
+        return [
+            util.fit(model, x, y, batch_size=7, epochs=2)["weights"],
+            model.evaluate(x, y, batch_size=7, verbose=0),
+            model.predict(x, batch_size=7, verbose=0),
+        ]
+
+
+def whole_batches(strategy):
+    with switch():
+        model, (x, y) = noisy_model(strategy, Sampling), util.arrays(5)
+        return [model.test_on_batch(x, y), model.predict_on_batch(x)]
+
+
+def custom_loop(strategy):
+    """This worker's rows, of two steps."""
+    with switch():
+        with strategy.scope():
+            layer = Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
+        sizes = [(3, 4), (0, 7)]
+        return on_replicas(strategy, layer, rows(7, 5), sizes, with_unknown_rows)
+
+
+def collectives(strategy):
+    """Those of a training step, without the switch and with it."""
+    found = []
+    for on in (False, True):
+        with switch(on):
+            model = noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
+            found.append(
+                sum(
+                    op.startswith("Collective")
+                    for op in step_ops(strategy, model)
+                )
+            )
+    return found
+
+
+def step_ops(strategy, model):
+    data = tf.data.Dataset.from_tensor_slices(util.arrays(9)).batch(5)
+    with strategy.scope():
+        model.optimizer.build(model.trainable_variables)
+        model._symbolic_build(data_batch=next(iter(data)))
+    batch = next(iter(strategy.experimental_distribute_dataset(data)))
+    model.make_train_function()
+    step = function(lambda batch: model.train_function(iter([batch])))
+    graph = step.get_concrete_function(batch).graph.as_graph_def()
+    nodes = [graph.node, *[f.node_def for f in graph.library.function]]
+    return [node.op for node in itertools.chain(*nodes)]
+
+
+@functools.lru_cache(maxsize=None)
+def trained_alone():
+    return train(util.one_device(), run_eagerly=True)
+
+
+class SwitchedOn(parameterized.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.enter_context(switch())
+
+
+class ModesTest(SwitchedOn):
+    def test_every_draw_in_every_dtype(self):
+        def draw(x, seed):
+            drawn = every_draw(x, seed, FLOATS)
+            return {**drawn, "order": random.shuffle(x, seed=seed)}
+
+        x = tf.constant(rows(333, 3))
+        eager = Draw(draw)(x)
+        spec = [tf.TensorSpec((None, 3))]
+        for jit in (False, True):
+            layer = Draw(draw)
+            run = function(layer, input_signature=spec, jit_compile=jit)
+            assert_same_draws(run(x), eager)
+
+    def test_normal_values_agree_in_the_tails(self):
+        def draw():
+            return random.normal([10**6], seed=1)
+
+        compiled = function(draw, jit_compile=True)
+        np.testing.assert_allclose(compiled(), draw(), rtol=0, atol=2e-6)
+
+    def test_initializers(self):
+        def draw():
+            kinds = "GlorotUniform", "HeNormal", "RandomNormal", "Orthogonal"
+            return [getattr(initializers, k)(seed=1)((5, 3)) for k in kinds]
+
+        util.assert_same(function(draw, jit_compile=True)(), draw())
+
+    def test_fit_under_xla(self):
+        trained = train(util.one_device(), jit_compile=True)
+        util.assert_same(trained, trained_alone())
+
+
+class ReplicasTest(SwitchedOn):
+    def assert_like_one_device(self, make, x, sizes, wrap=lambda step: step):
+        strategy = util.mirrored(len(sizes[0]))
+        with strategy.scope():
+            rng_utils.set_random_seed(0)
+            layer = make()
+        rng_utils.set_random_seed(0)
+        alone = make()
+        with recorded_warnings() as messages:
+            drawn = on_replicas(strategy, layer, x, sizes, wrap)
+        self.assertEqual(messages, [])
+        for step in drawn:
+            expected = tf.nest.map_structure(np.array, alone(x))
+            if isinstance(step, dict):
+                assert_same_draws(step, expected)
+            else:
+                util.assert_same(step, expected)
+
+    def test_every_draw_in_a_custom_loop(self):
+        make = functools.partial(Draw, every_draw)
+        sizes = [(2, 5, 4), (0, 11, 0), (5, 0, 6)]
+        self.assert_like_one_device(make, rows(11, 3), sizes, with_unknown_rows)
+        self.assert_like_one_device(make, rows(11, 3), [(5, 6)])
+
+    def test_layers(self):
+        def make():
+            image = [
+                layers.SpatialDropout2D(0.3),
+                layers.RandomFlip(),
+                layers.RandomRotation(0.1),
+                layers.RandomBrightness(0.1, (0, 1)),
+            ]
+            sequence = [
+                layers.GaussianNoise(0.1),
+                layers.GaussianDropout(0.1),
+                layers.AlphaDropout(0.1),
+                layers.GRU(5, dropout=0.3, recurrent_dropout=0.3),
+            ]
+            attention = layers.MultiHeadAttention(2, 3, dropout=0.3)
+            x = inputs = layers.Input((3, 3, 3))
+            for layer in image:
+                x = layer(x)
+            x = layers.Reshape((9, 3))(x)
+            x = attention(x, x)
+            for layer in sequence:
+                x = layer(x)
+            return functools.partial(models.Model(inputs, x), training=True)
+
+        self.assert_like_one_device(make, rows(7, 3, 3, 3), [(6, 1)])
+
+    def test_several_rows_for_an_example(self):
+        def draw(x, seed):
+            flat = random.dropout(tf.reshape(x, [-1, 5]), 0.5, seed=seed)
+            return tf.reshape(flat, tf.shape(x))
+
+        self.assert_like_one_device(
+            lambda: Draw(draw), rows(7, 3, 5), [(4, 3)], function
+        )
+
+    def test_draw_before_any_layer(self):
+        def make():
+            seed = SeedGenerator(1)
+            return lambda x: random.dropout(x, 0.5, seed=seed)
+
+        self.assert_like_one_device(make, rows(7, 5), [(4, 3), (1, 6)])
+
+    def test_compiled_call_follows_the_rows_of_each_step(self):
+        def make():
+            return functools.partial(CompiledDropout(0.5), training=True)
+
+        # The last replica's trace is the same, and its place is not.
+        sizes = [(4, 1, 2), (3, 2, 2), (5, 2, 0), (0, 2, 5)]
+        self.assert_like_one_device(make, rows(7, 5), sizes)
+
+    def test_fit_evaluate_and_predict(self):
+        with recorded_warnings() as messages:
+            util.assert_same(train(util.mirrored(3)), trained_alone())
+        self.assertEqual(messages, [])
+
+    def test_steps_per_execution_and_xla(self):
+        trained = train(
+            util.mirrored(2), CompiledDropout, steps_per_execution=2
+        )
+        util.assert_same(trained, trained_alone())
+
+    def test_remat(self):
+        util.assert_same(train(util.mirrored(2), Recomputed), trained_alone())
+
+    def test_a_batch_that_is_not_split(self):
+        util.assert_like_one_device(whole_batches)
+
+    def test_resumed_on_other_replicas(self):
+        def make(strategy):
+            return noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
+
+        first = make(util.one_device())
+        util.fit(first, *util.arrays(15), batch_size=7)
+        second = make(util.mirrored(2))
+        for new, old in zip(second.variables, first.variables):
+            new.assign(old.numpy())
+        resumed = util.fit(second, *util.arrays(15), batch_size=7)
+        util.assert_same(resumed["weights"], trained_alone()[0])
+
+    def test_no_collective_in_one_process(self):
+        off, on = collectives(util.mirrored(2))
+        self.assertEqual(on, off)
+
+    def test_replicas_without_a_common_array_share_no_bits(self):
+        strategy = util.mirrored(3)
+        for shapes, draw in [
+            # Padded to different lengths.
+            ([(2, 40), (2, 10), (2, 10)], lambda x: x),
+            # Selected rows.
+            ([(9, 4), (3, 4), (3, 4)], lambda x: x[1:]),
+        ]:
+            with strategy.scope():
+                layer = Draw(
+                    lambda x, seed, draw=draw: random.dropout(
+                        draw(x), 0.5, seed=seed
+                    )
+                )
+            batch = strategy.experimental_distribute_values_from_function(
+                lambda r, s=shapes: tf.ones(s[r.replica_id_in_sync_group])
+            )
+            raw, drawn = tf.raw_ops.StatelessRandomUniformFullIntV2, []
+
+            def record(raw=raw, drawn=drawn, **kwargs):
+                drawn.append(raw(**kwargs))
+                return drawn[-1]
+
+            with mock.patch.object(tf.raw_ops, BITS, record):
+                strategy.run(layer, (batch,))
+            self.assertLen(drawn, 3)
+            # The last block of each is spare.
+            words = np.concatenate([part[:-4] for part in drawn])
+            self.assertLen(set(words), len(words))
+
+    @pytest.mark.slow
+    def test_workers(self):
+        cases = train, whole_batches, custom_loop, collectives
+        workers = util.Workers({case.__name__: case for case in cases})
+        for result in workers.results("train"):
+            util.assert_same(result, trained_alone())
+        for result in workers.results("whole_batches"):
+            util.assert_same(result, whole_batches(util.one_device()))
+        layer = Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
+        for parts in zip(*workers.results("custom_loop")):
+            util.assert_same(np.concatenate(parts), layer(rows(7, 5)).numpy())
+        for off, on in workers.results("collectives"):
+            self.assertEqual(on, off + 1)
+
+
+def normal_cdf(z):
+    return tf.math.erfc(-tf.cast(z, "float64") / math.sqrt(2)).numpy() / 2
+
+
+class QualityTest(SwitchedOn):
+    """Each bound is 4.5 standard errors, or as unlikely."""
+
+    def assert_mean(self, values, mean, variance):
+        error = abs(np.mean(values, dtype="float64") - mean)
+        self.assertLess(error, 4.5 * math.sqrt(variance / np.size(values)))
+
+    def assert_uniform(self, values, step=0):
+        """The test of Kolmogorov and Smirnov, for values on a grid."""
+        count = len(values)
+        gap = np.sort(np.array(values, "float64")) - np.arange(count) / count
+        self.assertLess(abs(gap).max(), 2.5 / math.sqrt(count) + step)
+
+    @parameterized.parameters(*FLOATS)
+    def test_floats(self, dtype):
+        def draw(fn):
+            values = fn([200_000], dtype=dtype, seed=1)
+            self.assertEqual(values.dtype, dtype)
+            return tf.cast(values, "float64").numpy()
+
+        step = {"float16": 2**-10, "bfloat16": 2**-7}.get(dtype, 0)
+        u, z = draw(random.uniform), draw(random.normal)
+        self.assertTrue(0 <= u.min() and u.max() < 1)
+        self.assert_uniform(u, step)
+        self.assert_uniform(normal_cdf(z), step / 4)
+        t, cut = draw(random.truncated_normal), normal_cdf(-2.0)
+        self.assertLessEqual(abs(t).max(), 2)
+        self.assert_uniform((normal_cdf(t) - cut) / (1 - 2 * cut), step / 4)
+        kept = random.dropout(tf.ones(200_000, dtype), 0.001, seed=1) != 0
+        self.assert_mean(kept, 0.999, 0.001)
+
+    def test_moments_and_tails_of_normal(self):
+        z = random.normal([4_000_000], seed=2).numpy().astype("float64")
+        self.assert_mean(z, 0, 1)
+        self.assert_mean(z * z, 1, 2)
+        self.assert_mean(z * z * z, 0, 15)
+        self.assert_mean(np.square(z * z), 3, 96)
+        for sign, bound in itertools.product((1, -1), (3.0, 4.0)):
+            share = normal_cdf(-bound)
+            self.assert_mean(sign * z > bound, share, share)
+
+    @parameterized.parameters(0, 2**32 - 1)
+    def test_extreme_bits(self, word):
+        def constant(shape, dtype, **_):
+            return tf.fill(shape, tf.constant(word, dtype))
+
+        with mock.patch.object(tf.raw_ops, BITS, constant):
+            self.assertBetween(abs(random.normal((), seed=1)), 5.2, 5.4)
+            t = random.truncated_normal((), seed=1)
+            self.assertBetween(abs(t), 1.9999, 2)
+            self.assertLess(random.uniform((), 1, 2, seed=1), 2)
+
+    def test_integers(self):
+        drawn = random.randint([70_000], -2, 5, "int8", seed=1).numpy()
+        self.assertEqual((drawn.dtype, *set(drawn + 2)), ("int8", *range(7)))
+        for value in range(-2, 5):
+            self.assert_mean(drawn == value, 1 / 7, 6 / 49)
+        shares = np.array([0, 0.2, 0.001, 0, 0.799, 0])
+        logits = tf.math.log([shares]) + 800
+        drawn = random.categorical(logits, 100_000, seed=1).numpy()
+        for value, share in enumerate(shares):
+            self.assert_mean(drawn == value, share, share * (1 - share) + 1e-20)
+        orders = [
+            tuple(random.shuffle(tf.range(3), seed=seed).numpy())
+            for seed in range(300)
+        ]
+        for order in itertools.permutations(range(3)):
+            self.assert_mean([o == order for o in orders], 1 / 6, 5 / 36)
+
+    def test_steps_layers_seeds_and_replicas_are_independent(self):
+        strategy, size, draws = util.mirrored(2), 20_000, []
+        for seed in (0, 1, 2, 2**32):
+            with strategy.scope():
+                layer = Draw(
+                    lambda x, seed: random.normal(
+                        x.shape, dtype="float64", seed=seed
+                    )
+                )
+            layer.seed.state.assign([seed, 0])
+            x = tf.zeros((2, size))
+            for step in on_replicas(strategy, layer, x, [(1, 1)] * 3):
+                draws.extend(step)
+        # Draws that shared a counter, at any shift, would share a value.
+        self.assertLen(np.unique(draws), 24 * size)
+        draws = np.array(draws)
+        for values in (draws, draws**2):
+            neighbours = np.concatenate([values[:, 1:], values[:1, :-1]])
+            off_diagonal = np.corrcoef(neighbours) - np.eye(25)
+            self.assertLess(abs(off_diagonal).max(), 5 / math.sqrt(size))
+
+
+class LimitsTest(SwitchedOn):
+    @parameterized.parameters(
+        ("gamma", lambda x, s: random.gamma(x.shape, 1.0, seed=s)),
+        ("beta", lambda x, s: random.beta(x.shape, 1.0, 1.0, seed=s)),
+        ("binomial", lambda x, s: random.binomial(x.shape, 3.0, 0.5, seed=s)),
+        ("shuffle", lambda x, s: random.shuffle(x, seed=s)),
+        ("SeedGenerator", lambda x, s: random.normal(x.shape)),
+        ("MixUp", None),
+    )
+    def test_warns_once_and_only_on_replicas(self, name, draw):
+        def make():
+            layer = Draw(draw) if draw else layers.MixUp()
+            return functools.partial(layer, training=True)
+
+        strategy, x = util.mirrored(2), rows(8, 2, 2, 3)
+        with recorded_warnings() as messages:
+            make()(x)
+        self.assertEqual(messages, [])
+        with strategy.scope():
+            layer = make()
+        with recorded_warnings() as messages:
+            on_replicas(strategy, layer, x, [(4, 4)] * 2)
+        self.assertLen(messages, 1)
+        self.assertIn(name, messages[0])
+
+    def test_rejection_warns_under_xla(self):
+        draw = function(lambda: random.gamma([2], 1.0, seed=1), jit_compile=True)
+        with self.assertWarnsRegex(UserWarning, "gamma"):
+            draw.get_concrete_function()
+
+    def test_a_function_around_all_layers_warns_and_takes_even_rows(self):
+        def make():
+            return Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
+
+        strategy, x = util.mirrored(2), rows(6, 5)
+        with strategy.scope():
+            nested = function(make())
+        with self.assertWarnsRegex(UserWarning, "uneven batch"):
+            (drawn,) = on_replicas(strategy, lambda x: nested(x), x, [(3, 3)])
+        util.assert_same(drawn, make()(x).numpy())
+
+    @parameterized.parameters(
+        ("rate", lambda: random.dropout([1.0], 1.5, seed=1)),
+        ("floating", lambda: random.dropout([1], 0.5, seed=1)),
+        ("dtype", lambda: random.normal([1], dtype="int32", seed=1)),
+        ("minval < maxval", lambda: random.randint([1], 3, 3, seed=1)),
+        ("-1", lambda: random.normal([-1, -1], seed=1)),
+        ("[sS]hape", lambda: random.categorical([1.0], 1, seed=1)),
+        ("seed", lambda: random.normal([1], seed="1")),
+    )
+    def test_bad_arguments(self, message, draw):
+        errors = ValueError, tf.errors.InvalidArgumentError
+        with self.assertRaisesRegex(errors, message):
+            draw()
+
+
+class SwitchTest(parameterized.TestCase):
+    def test_the_environment_variable(self):
+        def enabled(value):
+            with mock.patch.dict(os.environ, KERAS_INVARIANT_RANDOM=value):
+                return runpy.run_path(sys.modules[MODULE].__file__)["ENABLED"]
+
+        self.assertEqual([*map(enabled, ("", "0", "1"))], [False, False, True])
+        with self.assertRaisesRegex(ValueError, "0 or 1.*=yes"):
+            enabled("yes")
+
+    def test_off_keeps_tensorflows_streams(self):
+        x, seed, same = rows(4, 3), [7, 0], np.testing.assert_array_equal
+        with switch(False):
+            for name in ("uniform", "normal", "truncated_normal"):
+                stock = getattr(tf.random, f"stateless_{name}")([9], seed)
+                same(getattr(random, name)([9], seed=7), stock)
+            stock = tf.random.stateless_uniform([9], seed, 0, 99, "int32")
+            same(random.randint([9], 0, 99, seed=7), stock)
+            stock = tf.random.stateless_categorical(x, 9, seed)
+            same(random.categorical(x, 9, seed=7), stock)
+            stock = tf.nn.experimental.stateless_dropout(x, 0.5, seed)
+            same(random.dropout(x, 0.5, seed=7), stock)
+            order = np.argsort(tf.random.stateless_uniform([4], seed))
+            same(random.shuffle(x, seed=7), x[order])
+
+    def test_off_adds_no_op_to_a_step(self):
+        def traced():
+            strategy = util.mirrored(2)
+            model = noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
+            return sorted(step_ops(strategy, model))
+
+        def nothing(*_):
+            return lambda fn: fn
+
+        hooks = dict.fromkeys(("noting_batch", "note_inputs"), nothing)
+        with switch(False):
+            found = traced()
+            with mock.patch.multiple(MODULE, **hooks):
+                self.assertEqual(found, traced())
+        self.assertNotIn(BITS, found)
+
+    def test_checkpoints_and_exports(self):
+        def saved(on, folder):
+            with switch(on):
+                model = noisy_model(util.mirrored(2), Sampling)
+                model.predict(util.arrays(3)[0], verbose=0)
+                path = tf.train.Checkpoint(model).write(f"{folder}/{on}")
+                states = [(v.shape, v.dtype) for v in model.variables]
+            return model, (tf.train.list_variables(path), states)
+
+        with tempfile.TemporaryDirectory() as folder:
+            model, contents = saved(True, folder)
+            self.assertEqual(contents, saved(False, folder)[1])
+            x, _ = util.arrays(3)
+            with switch():
+                model.export(folder, verbose=False)
+                expected = model(x)
+            with switch(False):
+                loaded = tf.saved_model.load(folder)
+                served = loaded.serve(x)
+        util.assert_same(served, expected)
+
+
+if __name__ == "__main__":
+    absltest.main()
