@@ -17,6 +17,7 @@ import warnings
 import weakref
 from typing import Any
 from typing import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -160,9 +161,10 @@ def _note(data: Any, split: bool = True) -> None:
 
 def note_inputs(inputs: Any) -> None:
     """In a custom loop, takes the first layer's inputs for the batch."""
-    if ENABLED and not _has_table() and meetings.can_meet():
-        if _FEATURE.check():
-            _note(inputs)
+    if not ENABLED or _has_table() or not meetings.can_meet():
+        return
+    if any(map(tf.is_tensor, tree.flatten(inputs))) and _FEATURE.check():
+        _note(inputs)
 
 
 def noting_batch(model: Any) -> Callable[[Any], Any]:
@@ -215,6 +217,12 @@ def _first_element(shape: Any, size: Any) -> Any:
 # Bits.
 
 
+class Drawn(NamedTuple):
+    """Stands for a seed where `draw_seed` has been called already."""
+
+    state: Any
+
+
 def _canonical(shape: Any) -> Any:
     if isinstance(shape, (list, tuple)) and any(map(tf.is_tensor, shape)):
         shape = [tf.cast(size, tf.int32) for size in shape]
@@ -247,7 +255,8 @@ def _words(
         if static.rank != 0 and rule():
             first = _first_element(shape, size)
 
-    state = tf.cast(draw_seed(seed), tf.int64)
+    state = seed.state if isinstance(seed, Drawn) else draw_seed(seed)
+    state = tf.cast(state, tf.int64)
     per_block = 16 // dtype.size
 
     def philox(count: Any, block: Any = None) -> Any:
@@ -269,7 +278,8 @@ def _words(
     else:
         words = philox(size + per_block, first // per_block)
         sizes = tf.convert_to_tensor([size])
-        words = tf.slice(words, [tf.cast(first % per_block, sizes.dtype)], sizes)
+        skipped = tf.cast(first % per_block, sizes.dtype)
+        words = tf.slice(words, [skipped], sizes)
     words = tf.reshape(words, shape)
     words.set_shape(static)
     return words
@@ -384,8 +394,8 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any, seed: Any) -> Any:
     if noise_shape is None:
         shape = x.shape.as_list() if tf.executing_eagerly() else tf.shape(x)
     else:
-        sizes = tf.shape(x)
-        shape = [sizes[i] if n is None else n for i, n in enumerate(noise_shape)]
+        own = tf.shape(x)
+        shape = [own[i] if n is None else n for i, n in enumerate(noise_shape)]
 
     def rule() -> bool:
         # On a replica with one row, this layer's `noise_shape` starts with 1.

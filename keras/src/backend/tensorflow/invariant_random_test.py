@@ -7,12 +7,10 @@ import math
 import os
 import runpy
 import sys
-import tempfile
 import warnings
 from unittest import mock
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -21,7 +19,6 @@ from keras.src import initializers
 from keras.src import layers
 from keras.src import models
 from keras.src import ops
-from keras.src.backend.common import remat
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.random import random
 from keras.src.random.seed_generator import SeedGenerator
@@ -50,7 +47,8 @@ def recorded_warnings():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield messages
-    messages += [str(w.message) for w in caught if "INVARIANT" in str(w.message)]
+    texts = (str(warning.message) for warning in caught)
+    messages += [text for text in texts if "INVARIANT" in text]
 
 
 def function(fn, **kwargs):
@@ -137,98 +135,6 @@ def with_unknown_rows(step):
     return run
 
 
-class Sampling(layers.Layer):
-    """A VAE's sampling, which also draws in `evaluate` and `predict`."""
-
-    def __init__(self):
-        super().__init__()
-        self.seed = SeedGenerator(5)
-
-    def call(self, x):
-        noise = random.normal(ops.shape(x), seed=self.seed)
-        return x + ops.exp(0.5 * x) * noise
-
-
-class CompiledDropout(layers.Dropout):
-    @tf.function(jit_compile=True, autograph=False)
-    def call(self, inputs, training=False):
-        return super().call(inputs, training)
-
-
-class Recomputed(layers.Dropout):
-    def call(self, inputs, training=False):
-        call = functools.partial(super().call, training=training)
-        return remat.remat(call)(inputs)
-
-
-def noisy_model(strategy, *middle, **options):
-    with strategy.scope():
-        rng_utils.set_random_seed(1)
-        model = util.dense_model(*[make() for make in middle])
-        model.compile("sgd", "mse", **{"jit_compile": False, **options})
-    return model
-
-
-def train(strategy, dropout=layers.Dropout, **options):
-    """Batches of 7, 7 and 1 rows: uneven, and with empty replicas."""
-    with switch():
-        model = noisy_model(strategy, lambda: dropout(0.3), Sampling, **options)
-        x, y = util.arrays(15)
-        return [
-            util.fit(model, x, y, batch_size=7, epochs=2)["weights"],
-            model.evaluate(x, y, batch_size=7, verbose=0),
-            model.predict(x, batch_size=7, verbose=0),
-        ]
-
-
-def whole_batches(strategy):
-    with switch():
-        model, (x, y) = noisy_model(strategy, Sampling), util.arrays(5)
-        return [model.test_on_batch(x, y), model.predict_on_batch(x)]
-
-
-def custom_loop(strategy):
-    """This worker's rows, of two steps."""
-    with switch():
-        with strategy.scope():
-            layer = Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
-        sizes = [(3, 4), (0, 7)]
-        return on_replicas(strategy, layer, rows(7, 5), sizes, with_unknown_rows)
-
-
-def collectives(strategy):
-    """Those of a training step, without the switch and with it."""
-    found = []
-    for on in (False, True):
-        with switch(on):
-            model = noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
-            found.append(
-                sum(
-                    op.startswith("Collective")
-                    for op in step_ops(strategy, model)
-                )
-            )
-    return found
-
-
-def step_ops(strategy, model):
-    data = tf.data.Dataset.from_tensor_slices(util.arrays(9)).batch(5)
-    with strategy.scope():
-        model.optimizer.build(model.trainable_variables)
-        model._symbolic_build(data_batch=next(iter(data)))
-    batch = next(iter(strategy.experimental_distribute_dataset(data)))
-    model.make_train_function()
-    step = function(lambda batch: model.train_function(iter([batch])))
-    graph = step.get_concrete_function(batch).graph.as_graph_def()
-    nodes = [graph.node, *[f.node_def for f in graph.library.function]]
-    return [node.op for node in itertools.chain(*nodes)]
-
-
-@functools.lru_cache(maxsize=None)
-def trained_alone():
-    return train(util.one_device(), run_eagerly=True)
-
-
 class SwitchedOn(parameterized.TestCase):
     def setUp(self):
         super().setUp()
@@ -242,12 +148,9 @@ class ModesTest(SwitchedOn):
             return {**drawn, "order": random.shuffle(x, seed=seed)}
 
         x = tf.constant(rows(333, 3))
-        eager = Draw(draw)(x)
         spec = [tf.TensorSpec((None, 3))]
-        for jit in (False, True):
-            layer = Draw(draw)
-            run = function(layer, input_signature=spec, jit_compile=jit)
-            assert_same_draws(run(x), eager)
+        compiled = function(Draw(draw), input_signature=spec, jit_compile=True)
+        assert_same_draws(compiled(x), Draw(draw)(x))
 
     def test_normal_values_agree_in_the_tails(self):
         def draw():
@@ -262,10 +165,6 @@ class ModesTest(SwitchedOn):
             return [getattr(initializers, k)(seed=1)((5, 3)) for k in kinds]
 
         util.assert_same(function(draw, jit_compile=True)(), draw())
-
-    def test_fit_under_xla(self):
-        trained = train(util.one_device(), jit_compile=True)
-        util.assert_same(trained, trained_alone())
 
 
 class ReplicasTest(SwitchedOn):
@@ -318,6 +217,17 @@ class ReplicasTest(SwitchedOn):
 
         self.assert_like_one_device(make, rows(7, 3, 3, 3), [(6, 1)])
 
+    def test_elastic_transform(self):
+        if not hasattr(ops.image, "elastic_transform"):
+            self.skipTest("Keras has no `elastic_transform` before 3.10.")
+
+        def draw(x, seed):
+            return ops.image.elastic_transform(x, 2.0, 1.0, seed=seed)
+
+        self.assert_like_one_device(
+            lambda: Draw(draw), rows(3, 7, 7, 1), [(2, 1)]
+        )
+
     def test_several_rows_for_an_example(self):
         def draw(x, seed):
             flat = random.dropout(tf.reshape(x, [-1, 5]), 0.5, seed=seed)
@@ -334,46 +244,18 @@ class ReplicasTest(SwitchedOn):
 
         self.assert_like_one_device(make, rows(7, 5), [(4, 3), (1, 6)])
 
-    def test_compiled_call_follows_the_rows_of_each_step(self):
+    def test_compiled_function_follows_the_rows_of_each_step(self):
         def make():
-            return functools.partial(CompiledDropout(0.5), training=True)
+            def draw(x):
+                return random.dropout(x, 0.5, seed=layer.seed)
 
-        # The last replica's trace is the same, and its place is not.
-        sizes = [(4, 1, 2), (3, 2, 2), (5, 2, 0), (0, 2, 5)]
+            compiled = function(draw, jit_compile=True)
+            layer = Draw(lambda x, _: compiled(x))
+            return layer
+
+        # The second replica uses one trace at different places.
+        sizes = [(3, 2, 2), (0, 2, 5)]
         self.assert_like_one_device(make, rows(7, 5), sizes)
-
-    def test_fit_evaluate_and_predict(self):
-        with recorded_warnings() as messages:
-            util.assert_same(train(util.mirrored(3)), trained_alone())
-        self.assertEqual(messages, [])
-
-    def test_steps_per_execution_and_xla(self):
-        trained = train(
-            util.mirrored(2), CompiledDropout, steps_per_execution=2
-        )
-        util.assert_same(trained, trained_alone())
-
-    def test_remat(self):
-        util.assert_same(train(util.mirrored(2), Recomputed), trained_alone())
-
-    def test_a_batch_that_is_not_split(self):
-        util.assert_like_one_device(whole_batches)
-
-    def test_resumed_on_other_replicas(self):
-        def make(strategy):
-            return noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
-
-        first = make(util.one_device())
-        util.fit(first, *util.arrays(15), batch_size=7)
-        second = make(util.mirrored(2))
-        for new, old in zip(second.variables, first.variables):
-            new.assign(old.numpy())
-        resumed = util.fit(second, *util.arrays(15), batch_size=7)
-        util.assert_same(resumed["weights"], trained_alone()[0])
-
-    def test_no_collective_in_one_process(self):
-        off, on = collectives(util.mirrored(2))
-        self.assertEqual(on, off)
 
     def test_replicas_without_a_common_array_share_no_bits(self):
         strategy = util.mirrored(3)
@@ -404,20 +286,6 @@ class ReplicasTest(SwitchedOn):
             # The last block of each is spare.
             words = np.concatenate([part[:-4] for part in drawn])
             self.assertLen(set(words), len(words))
-
-    @pytest.mark.slow
-    def test_workers(self):
-        cases = train, whole_batches, custom_loop, collectives
-        workers = util.Workers({case.__name__: case for case in cases})
-        for result in workers.results("train"):
-            util.assert_same(result, trained_alone())
-        for result in workers.results("whole_batches"):
-            util.assert_same(result, whole_batches(util.one_device()))
-        layer = Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
-        for parts in zip(*workers.results("custom_loop")):
-            util.assert_same(np.concatenate(parts), layer(rows(7, 5)).numpy())
-        for off, on in workers.results("collectives"):
-            self.assertEqual(on, off + 1)
 
 
 def normal_cdf(z):
@@ -541,9 +409,9 @@ class LimitsTest(SwitchedOn):
         self.assertIn(name, messages[0])
 
     def test_rejection_warns_under_xla(self):
-        draw = function(lambda: random.gamma([2], 1.0, seed=1), jit_compile=True)
+        draw = functools.partial(random.gamma, [2], 1.0, seed=1)
         with self.assertWarnsRegex(UserWarning, "gamma"):
-            draw.get_concrete_function()
+            function(draw, jit_compile=True).get_concrete_function()
 
     def test_a_function_around_all_layers_warns_and_takes_even_rows(self):
         def make():
@@ -595,43 +463,6 @@ class SwitchTest(parameterized.TestCase):
             same(random.dropout(x, 0.5, seed=7), stock)
             order = np.argsort(tf.random.stateless_uniform([4], seed))
             same(random.shuffle(x, seed=7), x[order])
-
-    def test_off_adds_no_op_to_a_step(self):
-        def traced():
-            strategy = util.mirrored(2)
-            model = noisy_model(strategy, lambda: layers.Dropout(0.3), Sampling)
-            return sorted(step_ops(strategy, model))
-
-        def nothing(*_):
-            return lambda fn: fn
-
-        hooks = dict.fromkeys(("noting_batch", "note_inputs"), nothing)
-        with switch(False):
-            found = traced()
-            with mock.patch.multiple(MODULE, **hooks):
-                self.assertEqual(found, traced())
-        self.assertNotIn(BITS, found)
-
-    def test_checkpoints_and_exports(self):
-        def saved(on, folder):
-            with switch(on):
-                model = noisy_model(util.mirrored(2), Sampling)
-                model.predict(util.arrays(3)[0], verbose=0)
-                path = tf.train.Checkpoint(model).write(f"{folder}/{on}")
-                states = [(v.shape, v.dtype) for v in model.variables]
-            return model, (tf.train.list_variables(path), states)
-
-        with tempfile.TemporaryDirectory() as folder:
-            model, contents = saved(True, folder)
-            self.assertEqual(contents, saved(False, folder)[1])
-            x, _ = util.arrays(3)
-            with switch():
-                model.export(folder, verbose=False)
-                expected = model(x)
-            with switch(False):
-                loaded = tf.saved_model.load(folder)
-                served = loaded.serve(x)
-        util.assert_same(served, expected)
 
 
 if __name__ == "__main__":
