@@ -1,0 +1,95 @@
+"""The CPU time of `KERAS_INVARIANT_RANDOM=1`: against stock's draws, and on more replicas.
+
+Run it as `tfpatch run -- python benchmarks/invariant_random.py`. It flips the switch inside one
+process, so that each ratio comes from alternating calls. Off, one device runs stock's code.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.backend.tensorflow import invariant_random
+
+SHAPE = (1024, 1024)
+REPLICAS = (2, 4, 8)
+SECONDS = 3  # For each ratio.
+
+Timer = Callable[[], float]
+
+
+class Normal(keras.Layer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.seed = keras.random.SeedGenerator(1)
+
+    def call(self, x: Any, training: bool = False) -> Any:
+        return keras.random.normal(keras.ops.shape(x), seed=self.seed)
+
+
+LAYERS = {"Dropout": lambda: keras.layers.Dropout(0.3, seed=1), "normal": Normal}
+
+
+def timer(fn: Callable[[], Any], invariant: bool, shares: int = 1) -> Timer:
+    def seconds() -> float:
+        invariant_random.ENABLED = invariant
+        start = time.process_time()
+        fn()
+        return (time.process_time() - start) / shares
+
+    seconds()  # Traces and compiles.
+    return seconds
+
+
+def on_one_device(name: str, mode: str, invariant: bool) -> Timer:
+    layer, x = LAYERS[name](), tf.ones(SHAPE)
+
+    def call(x: Any) -> Any:
+        return layer(x, training=True)
+
+    run = call if mode == "eager" else tf.function(call, jit_compile=mode == "XLA", autograph=False)
+    return timer(lambda: run(x), invariant)
+
+
+def per_replica(name: str, strategy: Any) -> Timer:
+    """Each replica has as many rows, of an odd length, so that it has to slice its draw."""
+    with strategy.scope():
+        layer = LAYERS[name]()
+    x = strategy.run(lambda: tf.ones([size - 1 for size in SHAPE]))
+    run = tf.function(lambda x: strategy.run(layer, (x,), {"training": True}), autograph=False)
+    return timer(lambda: run(x), True, strategy.num_replicas_in_sync)
+
+
+def report(label: str, base: Timer, other: Timer) -> None:
+    pairs, end = [], time.process_time() + SECONDS
+    while time.process_time() < end:  # In both orders, so that neither has the warmer cache.
+        a, b, c, d = base(), other(), other(), base()
+        pairs.append((a + d, b + c))
+    milliseconds = 500 * statistics.median(a for a, _ in pairs)
+    ratio = statistics.median(b / a for a, b in pairs)
+    print(f"{label:26}{milliseconds:10.2f}{ratio:8.2f}{len(pairs):7}", flush=True)
+
+
+def main() -> None:
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    devices = [tf.config.LogicalDeviceConfiguration()] * max(REPLICAS)
+    tf.config.set_logical_device_configuration(cpu, devices)
+
+    print(f"{'invariant / stock':26}  base, ms   ratio  pairs")
+    for name in LAYERS:
+        for mode in ("eager", "graph", "XLA"):
+            stock, invariant = (on_one_device(name, mode, on) for on in (False, True))
+            report(f"{name}, {mode}", stock, invariant)
+
+    print(f"a replica / one of {REPLICAS[0]}")
+    strategies = [tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(n)]) for n in REPLICAS]
+    for name in LAYERS:
+        base, *others = (per_replica(name, strategy) for strategy in strategies)
+        for replicas, other in zip(REPLICAS[1:], others, strict=True):
+            report(f"{name}, {replicas} replicas", base, other)
+
+
+if __name__ == "__main__":
+    main()
