@@ -20,6 +20,7 @@ from typing import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from keras.src import tree
 from keras.src.backend.common import global_state
@@ -47,11 +48,16 @@ ENABLED = _read_switch()
 _MANTISSA = {tf.float16: 10, tf.bfloat16: 7, tf.float32: 23, tf.float64: 52}
 # The values allowed to a row where no device would draw the whole array.
 _APART = 2**36
-_MIXING_LAYERS = ("CutMix", "MixUp", "Mosaic")
+# `AugMix` and `RandAugment` equalize with the histogram of a whole batch.
+_MIXING_LAYERS = ("AugMix", "CutMix", "MixUp", "Mosaic", "RandAugment")
 _FEATURE = internals.Feature(
     "give a replica the random values of its rows",
     *("ReplicaThread", "ResourceVariable"),
 )
+
+
+def _in_xla() -> bool:
+    return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 # Warnings.
@@ -89,8 +95,8 @@ def warn_of_rejection(name: str, shape: Any) -> None:
     """For a sampler that takes as many bits as it happens to need."""
     if not ENABLED or (context.replica_context() and _warn_of_mixing()):
         return
-    if tf.__internal__.get_enclosing_xla_context() is not None or (
-        context.replica_context() and seeds.shape_is_per_example(shape)
+    if _in_xla() or (
+        context.replica_context() and _has_example_rows(shape)
     ):
         _warn(
             f"`keras.random.{name}` samples by rejection, so its values under "
@@ -104,6 +110,8 @@ def warn_of_rejection(name: str, shape: Any) -> None:
 _tables: Any = weakref.WeakKeyDictionary()
 # Not thread-local: each replica has a thread of its own.
 _in_step: list[Any] = []
+# Each local replica's rows while tracing: `None` if dynamic, 0 if not a part.
+_known_rows: dict[int, int | None] = {}
 
 
 def _table(index: int) -> Any:
@@ -136,6 +144,7 @@ def _fill_table(rows: Any, row_size: Any = 0, split: bool = True) -> None:
         table += _table(index - 1)
     _table(index).assign(table, read_value=False)
     global_state.set_global_attribute("has_replica_table", True)
+    _known_rows[index] = (None if tf.is_tensor(rows) else rows) if split else 0
 
 
 def _has_table() -> bool:
@@ -189,10 +198,35 @@ def noting_batch(model: Any) -> Callable[[Any], Any]:
     return decorate
 
 
-def _first_element(shape: Any, size: Any) -> Any:
+def _step_rows() -> int | None:
+    if in_symbolic_scope() or not (
+        _has_table() and internals.replica_thread(_FEATURE)
+    ):
+        return 0
+    return _known_rows.get(meetings.index(), 0)
+
+
+def _has_example_rows(shape: Any) -> bool:
+    # A model's `train_step` can draw outside any layer, as a GAN's does.
+    return seeds.shape_is_per_example(shape, _step_rows())
+
+
+def _warn_of_length(length: int | None) -> None:
+    """Warns if a draw that is taken to be per example cannot be."""
+    rows = _step_rows()
+    if length and (length == 1 if rows is None else length % (rows or 1)):
+        _warn(
+            "a draw whose first dimension is not the batch's has other values "
+            "on each replica than on one device. Put the batch first, or give "
+            "dropout a `noise_shape` that broadcasts over it."
+        )
+
+
+def _first_element(shape: Any) -> Any:
     """Where this replica's part of a draw per example starts in the whole."""
     replica = context.replica_context().replica_id_in_sync_group
-    length, size = tf.cast(shape[0], tf.int64), tf.cast(size, tf.int64)
+    sizes = tf.cast(shape, tf.int64)
+    length, size = sizes[0], tf.reduce_prod(sizes)
     has_thread = internals.replica_thread(_FEATURE) is not None
     if has_thread and not _has_table() and meetings.can_meet():
         _fill_table(length)
@@ -226,9 +260,19 @@ class Drawn(NamedTuple):
 def _canonical(shape: Any) -> Any:
     if isinstance(shape, (list, tuple)) and any(map(tf.is_tensor, shape)):
         shape = [tf.cast(size, tf.int32) for size in shape]
-    elif isinstance(shape, (list, tuple)) and None not in shape and shape:
-        return shape
     return tf.convert_to_tensor(shape, dtype_hint=tf.int32)
+
+
+def _within_bounds(draw: Callable[..., Any], shape: Any) -> Any:
+    """XLA's op takes no shape that depends on values, as after a selection."""
+    static = seeds.static_shape(shape) if _in_xla() else None
+    if static is None or static.is_fully_defined():
+        return draw(shape=shape)
+    flat = tf.reshape(tf.zeros(shape, tf.bool), [-1])
+    bound = tf.shape(xla.remove_dynamic_dimension_size(flat, 0))
+    words = tf.reshape(tf.slice(draw(shape=bound), [0], tf.shape(flat)), shape)
+    words.set_shape(static)
+    return words
 
 
 def _words(
@@ -239,10 +283,6 @@ def _words(
 ) -> Any:
     """Random bits as `dtype`, which is `tf.uint32` or `tf.uint64`."""
     shape = _canonical(shape)
-    static = seeds.static_shape(shape)
-    size = static.num_elements()
-    if size is None:
-        size = tf.reduce_prod(shape)
     first = None
     if context.replica_context():
         _warn_of_mixing()
@@ -251,36 +291,37 @@ def _words(
                 "a replica has no access to the global seed. Give each draw "
                 "a `keras.random.SeedGenerator` that is made in `__init__`."
             )
-        rule = is_per_example or (lambda: seeds.shape_is_per_example(shape))
+        rule = is_per_example or (lambda: _has_example_rows(shape))
+        static = seeds.static_shape(shape)
         if static.rank != 0 and rule():
-            first = _first_element(shape, size)
+            _warn_of_length(static[0] if static.rank else None)
+            first = _first_element(shape)
 
     state = seed.state if isinstance(seed, Drawn) else draw_seed(seed)
     state = tf.cast(state, tf.int64)
     per_block = 16 // dtype.size
 
-    def philox(count: Any, block: Any = None) -> Any:
+    def philox(shape: Any, block: Any = None) -> Any:
         counter = state * tf.constant([0, 1], tf.int64)
         if block is not None:
             counter += block * tf.constant([1, 0], tf.int64)
-        return tf.raw_ops.StatelessRandomUniformFullIntV2(
-            shape=tf.convert_to_tensor([count]),
+        draw = functools.partial(
+            tf.raw_ops.StatelessRandomUniformFullIntV2,
             key=tf.bitcast(tf.slice(state, [0], [1]), tf.uint64),
             counter=tf.bitcast(counter, tf.uint64),
             alg=tf.random.Algorithm.PHILOX.value,
             dtype=dtype,
         )
+        return _within_bounds(draw, shape)
 
     if first is None:
-        words = philox(size)
-    elif static.rank and math.prod(n or 1 for n in static[1:]) % per_block == 0:
-        words = philox(size, first // per_block)
-    else:
-        words = philox(size + per_block, first // per_block)
-        sizes = tf.convert_to_tensor([size])
-        skipped = tf.cast(first % per_block, sizes.dtype)
-        words = tf.slice(words, [skipped], sizes)
-    words = tf.reshape(words, shape)
+        return philox(shape)
+    if static.rank and math.prod(n or 1 for n in static[1:]) % per_block == 0:
+        return philox(shape, first // per_block)
+    size = tf.reduce_prod(tf.cast(shape, tf.int32), keepdims=True)
+    words = philox(size + per_block, first // per_block)
+    skipped = tf.cast(first % per_block, tf.int32)
+    words = tf.reshape(tf.slice(words, [skipped], size), shape)
     words.set_shape(static)
     return words
 
@@ -348,9 +389,7 @@ def randint(shape: Any, minval: Any, maxval: Any, dtype: Any, seed: Any) -> Any:
         for x in (minval, maxval)
     )
     words = _words(shape, seed, tf.uint64)
-    # XLA drops an assertion, and logs that it does.
-    compiled = tf.__internal__.get_enclosing_xla_context() is not None
-    if not compiled:
+    if not _in_xla():  # XLA drops an assertion, and logs that it does.
         tf.debugging.Assert(
             (low < high) | (tf.size(words, tf.int64) == 0),
             ["Need minval < maxval. Received:", low, high],
@@ -418,7 +457,7 @@ def shuffle(x: Any, axis: int, seed: Any) -> Any:
         mixes = (
             axis in (0, -(rank or 0))
             and seeds.noise_is_per_example(x)
-            and seeds.shape_is_per_example(shape)
+            and _has_example_rows(shape)
         )
         if mixes and not _warn_of_mixing():
             _warn(

@@ -15,6 +15,7 @@ import tensorflow as tf
 from absl.testing import absltest
 
 from keras.src import layers
+from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import invariant_random
@@ -61,6 +62,20 @@ class RecomputedDropout(layers.Dropout):
     def call(self, inputs, training=False):
         call = functools.partial(super().call, training=training)
         return recomputation_test_util.remat(call)(inputs)
+
+
+class NoisyStep(models.Sequential):
+    """Draws outside any layer, as a GAN or a diffusion model does."""
+
+    def __init__(self):
+        dense = layers.Dense(2, kernel_initializer="ones")
+        super().__init__([layers.Input((4,)), dense])
+        self.seed = SeedGenerator(5)
+
+    def train_step(self, data):
+        x, y = data
+        noise = random.normal(ops.shape(x), seed=self.seed)
+        return super().train_step((x + noise, y))
 
 
 def noisy_model(strategy, dropout=layers.Dropout, sampling=Sampling, **options):
@@ -135,6 +150,15 @@ class InvariantFitTest(absltest.TestCase):
 
     def test_three_replicas(self):
         util.assert_same(train(util.mirrored(3)), alone())
+
+    def test_own_train_step_with_static_shapes(self):
+        def case(strategy):
+            with strategy.scope():
+                model = NoisyStep()
+                model.compile("sgd", "mse", jit_compile=False)
+            return util.fit(model, X[:12], Y[:12], batch_size=6)["weights"]
+
+        util.assert_like_one_device(case)
 
     def test_resumed_on_replicas_with_remat_xla_and_steps_per_execution(self):
         first = noisy_model(util.one_device(), run_eagerly=True)

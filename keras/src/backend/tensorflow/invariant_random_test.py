@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import itertools
 import math
 import os
@@ -89,6 +90,51 @@ def every_draw(x, seed, dtypes=("float32",)):
     return drawn
 
 
+def sequence_layers(x):
+    x = layers.MultiHeadAttention(2, 3, dropout=0.3)(x, x)
+    for layer in (
+        layers.SpatialDropout1D(0.3),
+        layers.GaussianNoise(0.1),
+        layers.GaussianDropout(0.1),
+        layers.AlphaDropout(0.1),
+        layers.GRU(5, dropout=0.3, recurrent_dropout=0.3),
+    ):
+        x = layer(x)
+    return x
+
+
+def augmentations():
+    """Those of this release that draw per example, or once for a batch."""
+    values = {
+        "factor": 0.5,
+        "value_range": (0, 1),
+        "height": 4,
+        "width": 4,
+        **dict.fromkeys(("height_factor", "x_factor", "hue_factor"), 0.3),
+        **dict.fromkeys(("width_factor", "threshold_factor"), (0.1, 0.4)),
+    }
+    for name in dir(layers):
+        if name.startswith("Random") or name == "Solarization":
+            kind = getattr(layers, name)
+            taken = inspect.signature(kind.__init__).parameters
+            arguments = {k: v for k, v in values.items() if k in taken}
+            if name == "RandomPosterization":
+                arguments["factor"] = (2, 6)
+            yield name, functools.partial(kind, **arguments)
+
+
+@contextlib.contextmanager
+def recorded_bits():
+    raw, drawn = getattr(tf.raw_ops, BITS), []
+
+    def record(**kwargs):
+        drawn.append(raw(**kwargs))
+        return drawn[-1]
+
+    with mock.patch.object(tf.raw_ops, BITS, record):
+        yield drawn
+
+
 def assert_same_draws(actual, expected):
     for name, value in expected.items():
         if name in FLOATS:
@@ -150,7 +196,27 @@ class ModesTest(SwitchedOn):
         x = tf.constant(rows(333, 3))
         spec = [tf.TensorSpec((None, 3))]
         compiled = function(Draw(draw), input_signature=spec, jit_compile=True)
-        assert_same_draws(compiled(x), Draw(draw)(x))
+        expected = Draw(draw)(x)
+        assert_same_draws(compiled(x), expected)
+        assert_same_draws(function(Draw(draw))(x), expected)
+
+    def test_layers(self):
+        def outputs(wrap):
+            rng_utils.set_random_seed(0)
+            inputs = layers.Input((4, 3))
+            model = models.Model(inputs, sequence_layers(inputs))
+            return wrap(lambda x: model(x, training=True))(rows(7, 4, 3))
+
+        compiled = outputs(functools.partial(function, jit_compile=True))
+        util.assert_same(compiled, outputs(lambda fn: fn))
+
+    def test_shapes_that_depend_on_values(self):
+        def draw(x):
+            x = tf.boolean_mask(x, x[0, :, 0] > 0.5, axis=1)
+            return tf.reduce_sum(random.dropout(x, 0.5, seed=1), axis=1)
+
+        x = tf.constant(rows(2, 9, 3))
+        util.assert_same(function(draw, jit_compile=True)(x), draw(x))
 
     def test_normal_values_agree_in_the_tails(self):
         def draw():
@@ -189,33 +255,30 @@ class ReplicasTest(SwitchedOn):
         make = functools.partial(Draw, every_draw)
         sizes = [(2, 5, 4), (0, 11, 0), (5, 0, 6)]
         self.assert_like_one_device(make, rows(11, 3), sizes, with_unknown_rows)
-        self.assert_like_one_device(make, rows(11, 3), [(5, 6)])
+
+    def test_every_dtype_in_an_eager_loop(self):
+        draw = functools.partial(every_draw, dtypes=FLOATS)
+        self.assert_like_one_device(lambda: Draw(draw), rows(11, 3), [(5, 6)])
 
     def test_layers(self):
         def make():
-            image = [
-                layers.SpatialDropout2D(0.3),
-                layers.RandomFlip(),
-                layers.RandomRotation(0.1),
-                layers.RandomBrightness(0.1, (0, 1)),
-            ]
-            sequence = [
-                layers.GaussianNoise(0.1),
-                layers.GaussianDropout(0.1),
-                layers.AlphaDropout(0.1),
-                layers.GRU(5, dropout=0.3, recurrent_dropout=0.3),
-            ]
-            attention = layers.MultiHeadAttention(2, 3, dropout=0.3)
-            x = inputs = layers.Input((3, 3, 3))
-            for layer in image:
-                x = layer(x)
-            x = layers.Reshape((9, 3))(x)
-            x = attention(x, x)
-            for layer in sequence:
-                x = layer(x)
-            return functools.partial(models.Model(inputs, x), training=True)
+            inputs = layers.Input((4, 3))
+            model = models.Model(inputs, sequence_layers(inputs))
+            return functools.partial(model, training=True)
 
-        self.assert_like_one_device(make, rows(7, 3, 3, 3), [(6, 1)])
+        self.assert_like_one_device(make, rows(7, 4, 3), [(6, 1)])
+
+    def test_image_augmentations(self):
+        x, changed = rows(7, 8, 8, 3), []
+        for name, kind in augmentations():
+
+            def make(kind=kind):
+                return functools.partial(kind(seed=1), training=True)
+
+            with self.subTest(name):
+                self.assert_like_one_device(make, x, [(4, 3)])
+            changed.append(not np.array_equal(make()(x), x))
+        self.assertGreater(sum(changed), 12)
 
     def test_elastic_transform(self):
         if not hasattr(ops.image, "elastic_transform"):
@@ -243,6 +306,31 @@ class ReplicasTest(SwitchedOn):
             return lambda x: random.dropout(x, 0.5, seed=seed)
 
         self.assert_like_one_device(make, rows(7, 5), [(4, 3), (1, 6)])
+
+    def test_draw_of_a_static_shape_after_a_layer(self):
+        def make():
+            seed, layer = SeedGenerator(1), layers.ReLU()
+            return lambda x: layer(x) + random.normal(x.shape, seed=seed)
+
+        self.assert_like_one_device(make, rows(7, 5), [(4, 3)], function)
+
+    def test_a_replica_draws_its_own_part_and_one_more_block(self):
+        strategy = util.mirrored(3)
+        with strategy.scope():
+            layer = Draw(lambda x, seed: random.dropout(x, 0.5, seed=seed))
+        with recorded_bits() as drawn:
+            on_replicas(strategy, layer, rows(30, 5), [(10, 10, 10)])
+        self.assertEqual([np.size(part) for part in drawn], [50, 54, 54])
+
+    def test_compiled_selection_of_all_rows(self):
+        def draw(x):
+            x = tf.boolean_mask(x, x[:, 0] >= 0)
+            return tf.reduce_sum(random.dropout(x, 0.5, seed=1), axis=1)
+
+        compiled = function(draw, jit_compile=True)
+        self.assert_like_one_device(
+            lambda: Draw(lambda x, _: compiled(x)), rows(7, 3), [(4, 3)]
+        )
 
     def test_compiled_function_follows_the_rows_of_each_step(self):
         def make():
@@ -274,17 +362,11 @@ class ReplicasTest(SwitchedOn):
             batch = strategy.experimental_distribute_values_from_function(
                 lambda r, s=shapes: tf.ones(s[r.replica_id_in_sync_group])
             )
-            raw, drawn = tf.raw_ops.StatelessRandomUniformFullIntV2, []
-
-            def record(raw=raw, drawn=drawn, **kwargs):
-                drawn.append(raw(**kwargs))
-                return drawn[-1]
-
-            with mock.patch.object(tf.raw_ops, BITS, record):
+            with recorded_bits() as drawn, recorded_warnings():
                 strategy.run(layer, (batch,))
             self.assertLen(drawn, 3)
             # The last block of each is spare.
-            words = np.concatenate([part[:-4] for part in drawn])
+            words = np.concatenate([np.ravel(part)[:-4] for part in drawn])
             self.assertLen(set(words), len(words))
 
 
@@ -390,11 +472,20 @@ class LimitsTest(SwitchedOn):
         ("binomial", lambda x, s: random.binomial(x.shape, 3.0, 0.5, seed=s)),
         ("shuffle", lambda x, s: random.shuffle(x, seed=s)),
         ("SeedGenerator", lambda x, s: random.normal(x.shape)),
+        ("first dimension", lambda x, s: random.dropout(x[:1], 0.5, seed=s)),
         ("MixUp", None),
+        ("CutMix", None),
+        ("AugMix", None),
+        ("RandAugment", None),
     )
     def test_warns_once_and_only_on_replicas(self, name, draw):
+        if not draw and not hasattr(layers, name):
+            self.skipTest(f"This release has no `{name}`.")
+
         def make():
-            layer = Draw(draw) if draw else layers.MixUp()
+            layer = Draw(draw) if draw else getattr(layers, name)()
+            if name in ("AugMix", "RandAugment"):  # Applying them is slow.
+                layer.transform_images = lambda images, *_, **__: images
             return functools.partial(layer, training=True)
 
         strategy, x = util.mirrored(2), rows(8, 2, 2, 3)

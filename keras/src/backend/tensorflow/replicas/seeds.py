@@ -71,14 +71,14 @@ def static_shape(shape: Any) -> Any:
     return tf.fill(shape, 0).shape
 
 
-def shape_is_per_example(shape: Any) -> bool:
+def shape_is_per_example(shape: Any, rows: int | None = None) -> bool:
     """Whether random values of that `shape` have a row for each example.
 
     They do if the first dimension is unknown while tracing, or is the batch
-    size of a layer that is being called.
+    size of a layer that is being called, or of the step, if `rows` gives that.
     """
     static = static_shape(shape)
-    return bool(static.rank) and static[0] in (None, *_batch_sizes())
+    return bool(static.rank) and static[0] in (None, rows, *_batch_sizes())
 
 
 def noise_is_per_example(
