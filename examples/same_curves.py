@@ -1,9 +1,11 @@
-"""Does `fit` train the same model on one device, two replicas and two workers?
+"""Does `fit` train the same model on one device, under XLA, on replicas and on workers?
 
-Trains a small transformer on padded sequences, with clipping and an uneven last
-batch, and plots the three loss curves. Compare:
+Trains a small transformer on padded sequences, with dropout, clipping and an
+uneven last batch, and plots the four loss curves. It sets KERAS_INVARIANT_RANDOM=1
+unless you set it. Compare:
 
     tfpatch run -- python examples/same_curves.py
+    KERAS_INVARIANT_RANDOM=0 tfpatch run -- python examples/same_curves.py
     tfpatch run --stock -- python examples/same_curves.py
 """
 
@@ -13,6 +15,8 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("KERAS_INVARIANT_RANDOM", "1")  # Keras reads it on import.
 
 import keras
 import numpy as np
@@ -26,12 +30,14 @@ ROWS, BATCH_SIZE, LENGTH, WORDS, WIDTH, EPOCHS = 61, 16, 8, 12, 16, 12
 def transformer() -> Any:
     tokens = keras.Input((LENGTH,), dtype="int32")
     x = keras.layers.Embedding(WORDS, WIDTH, mask_zero=True)(tokens)
-    x = keras.layers.LayerNormalization()(x + keras.layers.MultiHeadAttention(2, 8)(x, x))
-    x = keras.layers.LayerNormalization()(x + keras.layers.Dense(WIDTH, "gelu")(x))
+    attended = keras.layers.MultiHeadAttention(2, 8, dropout=0.1)(x, x)
+    x = keras.layers.LayerNormalization()(x + attended)
+    hidden = keras.layers.Dropout(0.3)(keras.layers.Dense(WIDTH, "gelu")(x))
+    x = keras.layers.LayerNormalization()(x + hidden)
     return keras.Model(tokens, keras.layers.Dense(WORDS)(x))
 
 
-def losses(strategy: Any) -> list[float]:
+def losses(strategy: Any, jit_compile: bool = False) -> list[float]:
     """Learns to add a sequence's largest word to each of its words. 0 is padding."""
     rng = np.random.default_rng(0)
     mask = np.arange(LENGTH) < rng.integers(1, LENGTH + 1, (ROWS, 1))
@@ -43,7 +49,7 @@ def losses(strategy: Any) -> list[float]:
         model.compile(
             keras.optimizers.SGD(0.5, global_clipnorm=0.25),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0),
-            jit_compile=False,
+            jit_compile=jit_compile,
         )
     return model.fit(x, y, BATCH_SIZE, EPOCHS, verbose=0, shuffle=False).history["loss"]
 
@@ -66,7 +72,7 @@ def plot(curves: dict[str, list[float]], path: Path) -> None:
 
     figure = Figure(figsize=(6, 3.4), layout="constrained")
     axes = figure.subplots()
-    for (name, curve), style in zip(curves.items(), ("k-", "C0o", "C1x"), strict=True):
+    for (name, curve), style in zip(curves.items(), ("k-", "C2+", "C0o", "C1x"), strict=True):
         label = name if curve else f"{name}: raised"
         axes.plot(range(1, len(curve) + 1), curve, style, label=label, fillstyle="none", ms=8)
     axes.set(xlabel="epoch", ylabel="loss", title=f"Keras {keras.__version__}")
@@ -92,8 +98,12 @@ def main() -> None:
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     reference = losses(tf.distribute.get_strategy())
-    mirrored = losses(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
-    curves = {"one device": reference, "two replicas": mirrored, "two workers": []}
+    curves = {
+        "one device": reference,
+        "XLA": losses(tf.distribute.get_strategy(), jit_compile=True),
+        "two replicas": losses(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])),
+        "two workers": [],
+    }
     try:
         curves["two workers"] = losses_on_workers(args.timeout)
     except ChildProcessError as error:
