@@ -1,7 +1,9 @@
-"""The CPU time of `KERAS_INVARIANT_RANDOM=1`: against stock's draws, and on more replicas.
+"""The CPU time of `KERAS_INVARIANT_RANDOM=1`: against stock's samplers.
 
 Run it as `tfpatch run -- python benchmarks/invariant_random.py`. It flips the switch inside one
-process, so that each ratio comes from alternating calls. Off, one device runs stock's code.
+process, so that each ratio comes from alternating calls. Off, one device runs stock's code, and a
+replica draws its own rows and no more. So a ratio that stays level over the number of replicas
+shows that a replica's cost does not grow; the times themselves grow as the caches overflow.
 """
 
 import statistics
@@ -53,13 +55,15 @@ def on_one_device(name: str, mode: str, invariant: bool) -> Timer:
     return timer(lambda: run(x), invariant)
 
 
-def per_replica(name: str, strategy: Any) -> Timer:
+def per_replica(name: str, strategy: Any, invariant: bool) -> Timer:
     """Each replica has as many rows, of an odd length, so that it has to slice its draw."""
     with strategy.scope():
         layer = LAYERS[name]()
-    x = strategy.run(lambda: tf.ones([size - 1 for size in SHAPE]))
+    x = strategy.experimental_distribute_values_from_function(
+        lambda _: tf.ones([size - 1 for size in SHAPE])
+    )
     run = tf.function(lambda x: strategy.run(layer, (x,), {"training": True}), autograph=False)
-    return timer(lambda: run(x), True, strategy.num_replicas_in_sync)
+    return timer(lambda: run(x), invariant, strategy.num_replicas_in_sync)
 
 
 def report(label: str, base: Timer, other: Timer) -> None:
@@ -77,18 +81,17 @@ def main() -> None:
     devices = [tf.config.LogicalDeviceConfiguration()] * max(REPLICAS)
     tf.config.set_logical_device_configuration(cpu, devices)
 
-    print(f"{'invariant / stock':26}  base, ms   ratio  pairs")
+    print(f"{'on / off':26}   off, ms   ratio  pairs")
     for name in LAYERS:
         for mode in ("eager", "graph", "XLA"):
             stock, invariant = (on_one_device(name, mode, on) for on in (False, True))
             report(f"{name}, {mode}", stock, invariant)
 
-    print(f"a replica / one of {REPLICAS[0]}")
     strategies = [tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(n)]) for n in REPLICAS]
     for name in LAYERS:
-        base, *others = (per_replica(name, strategy) for strategy in strategies)
-        for replicas, other in zip(REPLICAS[1:], others, strict=True):
-            report(f"{name}, {replicas} replicas", base, other)
+        for replicas, strategy in zip(REPLICAS, strategies, strict=True):
+            stock, invariant = (per_replica(name, strategy, on) for on in (False, True))
+            report(f"{name}, one of {replicas}", stock, invariant)
 
 
 if __name__ == "__main__":

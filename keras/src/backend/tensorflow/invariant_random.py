@@ -95,9 +95,7 @@ def warn_of_rejection(name: str, shape: Any) -> None:
     """For a sampler that takes as many bits as it happens to need."""
     if not ENABLED or (context.replica_context() and _warn_of_mixing()):
         return
-    if _in_xla() or (
-        context.replica_context() and _has_example_rows(shape)
-    ):
+    if _in_xla() or (context.replica_context() and _has_example_rows(shape)):
         _warn(
             f"`keras.random.{name}` samples by rejection, so its values under "
             "XLA and on replicas differ from those of one device without XLA. "
@@ -280,8 +278,12 @@ def _words(
     seed: Any,
     dtype: Any,
     is_per_example: Callable[[], bool] | None = None,
+    convert: Callable[[Any], Any] = lambda words: words,
 ) -> Any:
-    """Random bits as `dtype`, which is `tf.uint32` or `tf.uint64`."""
+    """Random bits as `dtype`, which is `tf.uint32` or `tf.uint64`.
+
+    `convert` maps each word, before a replica copies its slice of them.
+    """
     shape = _canonical(shape)
     first = None
     if context.replica_context():
@@ -312,7 +314,7 @@ def _words(
             alg=tf.random.Algorithm.PHILOX.value,
             dtype=dtype,
         )
-        return _within_bounds(draw, shape)
+        return convert(_within_bounds(draw, shape))
 
     if first is None:
         return philox(shape)
@@ -378,8 +380,10 @@ def normal(
     x = _whole_numbers(shape, seed, wide) * (2 * half_step) + (half_step - 1)
     if truncated:
         x *= math.erf(math.sqrt(2))  # At two standard deviations.
-    scale = _as(stddev, wide) * math.sqrt(2)
-    return tf.cast(tf.math.erfinv(x) * scale + _as(mean, wide), dtype)
+    x = tf.math.erfinv(x) * (_as(stddev, wide) * math.sqrt(2))
+    if not isinstance(mean, numbers.Real) or mean != 0:
+        x += _as(mean, wide)
+    return tf.cast(x, dtype)
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any, seed: Any) -> Any:
@@ -443,7 +447,7 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any, seed: Any) -> Any:
             inputs, None if spatial else noise_shape
         )
 
-    keep = _words(shape, seed, tf.uint32, rule) >= limit
+    keep = _words(shape, seed, tf.uint32, rule, lambda words: words >= limit)
     outputs = tf.where(keep, x * _as(scale, x.dtype), tf.zeros((), x.dtype))
     outputs.set_shape(x.shape)
     return outputs

@@ -396,7 +396,7 @@ class QualityTest(SwitchedOn):
 
         step = {"float16": 2**-10, "bfloat16": 2**-7}.get(dtype, 0)
         u, z = draw(random.uniform), draw(random.normal)
-        self.assertTrue(0 <= u.min() and u.max() < 1)
+        self.assertTrue(u.min() >= 0 and u.max() < 1)
         self.assert_uniform(u, step)
         self.assert_uniform(normal_cdf(z), step / 4)
         t, cut = draw(random.truncated_normal), normal_cdf(-2.0)
