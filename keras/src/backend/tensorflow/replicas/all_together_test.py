@@ -1,16 +1,24 @@
 """Tests programs that need several of the patches for replicas."""
 
 import pytest
+import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import losses
+from keras.src import metrics
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
 
 
 def setUpModule():
     util.split_cpu()
+
+
+class CompiledResult(metrics.MeanAbsoluteError):
+    @tf.function
+    def result(self):
+        return super().result()
 
 
 @pytest.mark.slow
@@ -23,16 +31,45 @@ class AllTogetherTest(parameterized.TestCase):
         def case(strategy):
             with strategy.scope():
                 model = util.dense_model()
-                metrics = [
+                chosen = [
                     losses.MeanAbsoluteError(),
                     losses.MeanSquaredError("sum"),
                     plain_mean,
                 ]
                 model.compile(
-                    "sgd", "mse", metrics=metrics, run_eagerly=run_eagerly
+                    "sgd", "mse", metrics=chosen, run_eagerly=run_eagerly
                 )
             # Batches of 3 + 2 rows, and of 1 + 0.
             return util.fit(model, *util.arrays(11), batch_size=5)
+
+        util.assert_like_one_device(case)
+
+    def test_result_that_is_a_tf_function(self):
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile("sgd", "mse", metrics=[CompiledResult()])
+            data = util.arrays(12)
+            return util.fit(model, *data, batch_size=6, validation_data=data)
+
+        util.assert_like_one_device(case)
+
+    def test_uneven_batches_of_a_reshuffled_dataset(self):
+        def case(strategy):
+            rows = tf.data.Dataset.from_tensor_slices(util.arrays(14))
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile("sgd", "mse")
+            return util.fit(model, rows.shuffle(14, seed=1).batch(7), epochs=2)
+
+        util.assert_like_one_device(case)
+
+    def test_empty_replica_among_several_steps_per_execution(self):
+        def case(strategy):
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile("sgd", "mse", steps_per_execution=2)
+            return util.fit(model, *util.arrays(13), batch_size=6)
 
         util.assert_like_one_device(case)
 

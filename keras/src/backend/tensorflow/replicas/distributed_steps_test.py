@@ -15,7 +15,7 @@ class DistributedStepsTest(absltest.TestCase):
             with strategy.scope():
                 model = util.dense_model()
                 model.compile("sgd", "mse", steps_per_execution=2)
-            return util.fit(model, *util.arrays(13), batch_size=6)
+            return util.fit(model, *util.arrays(18), batch_size=6)
 
         util.assert_like_one_device(case)
 

@@ -26,12 +26,6 @@ class Custom(models.Sequential):
         return {**logs, "loss": 5 * logs["loss"], "constant": tf.constant(3.0)}
 
 
-class CompiledResult(metrics.MeanAbsoluteError):
-    @tf.function
-    def result(self):
-        return super().result()
-
-
 def batch_logs(strategy, make_metrics, cls=models.Sequential):
     batches = []
     record = callbacks.LambdaCallback(
@@ -41,6 +35,7 @@ def batch_logs(strategy, make_metrics, cls=models.Sequential):
         rng_utils.set_random_seed(0)
         model = cls([layers.Input((4,)), layers.Dense(2, "sigmoid")])
         model.compile("sgd", "mse", metrics=make_metrics())
+    model.test_on_batch(*util.arrays(6))  # An even batch builds it.
     x, y = util.arrays(11)
     model.evaluate(x, (y > 0) * 1.0, 5, verbose=0, callbacks=[record])
     return batches
@@ -59,17 +54,6 @@ class ReplicaLogsTest(absltest.TestCase):
             ]
 
         util.assert_like_one_device(lambda s: batch_logs(s, make), replicas=3)
-
-    @pytest.mark.slow
-    def test_result_that_is_a_tf_function(self):
-        def case(strategy):
-            with strategy.scope():
-                model = util.dense_model()
-                model.compile("sgd", "mse", metrics=[CompiledResult()])
-            data = util.arrays(12)
-            return util.fit(model, *data, batch_size=6, validation_data=data)
-
-        util.assert_like_one_device(case)
 
     @pytest.mark.slow
     def test_warns_of_state_that_the_replicas_share(self):

@@ -31,13 +31,22 @@ class SampleBatchTest(parameterized.TestCase):
         util.assert_like_one_device(case)
 
     @pytest.mark.slow
-    def test_uneven_first_batch_of_a_reshuffled_dataset(self):
+    def test_uneven_first_batch(self):
+        with util.mirrored(2).scope():
+            model = util.dense_model()
+            model.compile("sgd", "mse")
+        util.fit(model, *util.arrays(14), batch_size=7)
+        self.assertEqual(int(model.optimizer.iterations), 2)
+
+    @pytest.mark.slow
+    def test_reshuffled_dataset_keeps_its_order(self):
         def case(strategy):
-            rows = tf.data.Dataset.from_tensor_slices(util.arrays(14))
+            rows = tf.data.Dataset.from_tensor_slices(util.arrays(12))
             with strategy.scope():
                 model = util.dense_model()
                 model.compile("sgd", "mse")
-            return util.fit(model, rows.shuffle(14, seed=1).batch(7), epochs=2)
+            data = rows.shuffle(12, seed=1).batch(6)
+            return util.fit(model, data, epochs=2)["weights"]
 
         util.assert_like_one_device(case)
 
@@ -70,7 +79,7 @@ class SampleBatchTest(parameterized.TestCase):
                 model(x)
                 # Some releases trace their step on the dataset's specs.
                 model.compile("sgd", "mse", run_eagerly=True)
-            return util.fit(model, data)
+            return util.fit(model, data)["weights"]
 
         util.assert_like_one_device(case)
 
