@@ -39,6 +39,7 @@ from typing import Callable
 from typing import Iterator
 from typing import Mapping
 from typing import Sequence
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -64,6 +65,11 @@ class _NoStrategy:
 def one_device() -> Any:
     """Stands for no strategy: its `scope()` does nothing."""
     return _NoStrategy()
+
+
+def place(strategy: Any) -> int:
+    """This process's place among the workers: 0 for a chief, or if alone."""
+    return getattr(getattr(strategy, "extended", None), "_id_in_cluster", 0)
 
 
 def arrays(rows: int, seed: int = 0) -> tuple[Any, Any]:
@@ -119,25 +125,26 @@ def assert_like_one_device(case: Case, replicas: int = 2) -> None:
     assert_same(case(mirrored(replicas)), case(one_device()))
 
 
-def _cluster(count: int) -> list[dict[str, str]]:
+def _cluster(count: int, chief: bool = False) -> list[dict[str, str]]:
     """The environment variables of each worker of a loopback cluster."""
     with contextlib.ExitStack() as stack:
         sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
         for sock in sockets:
             sock.bind(("127.0.0.1", 0))
         addresses = [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]
+    jobs = {"worker": addresses}
+    if chief:
+        jobs = {"chief": addresses[:1], "worker": addresses[1:]}
     return [
         {
             "TF_CONFIG": json.dumps(
-                {
-                    "cluster": {"worker": addresses},
-                    "task": {"type": "worker", "index": index},
-                }
+                {"cluster": jobs, "task": {"type": job, "index": index}}
             ),
             "no_proxy": "127.0.0.1",
             "CUDA_VISIBLE_DEVICES": "",
         }
-        for index in range(count)
+        for job, members in jobs.items()
+        for index in range(len(members))
     ]
 
 
@@ -194,6 +201,8 @@ class Workers:
         cases: The cases by name. All come from one file.
         count: The number of processes.
         timeout: Seconds after which the workers are taken to hang.
+        chief: Whether the first process is a task of the type `chief`.
+        devices: The number of replicas in each process.
     """
 
     def __init__(
@@ -201,6 +210,8 @@ class Workers:
         cases: Mapping[str, Case],
         count: int = 2,
         timeout: float = 600,
+        chief: bool = False,
+        devices: int = 1,
     ) -> None:
         calls = {}
         for name, case in cases.items():
@@ -212,12 +223,12 @@ class Workers:
             folder = Path(temporary)
             with contextlib.ExitStack() as stack:
                 processes = []
-                for index, variables in enumerate(_cluster(count)):
+                for index, variables in enumerate(_cluster(count, chief)):
                     log = folder / f"{index}.log"
                     log.touch()
                     env = {**os.environ, **variables}
                     process = _launcher().Process(
-                        target=_work, args=(*job, log, env)
+                        target=_work, args=(*job, log, env, devices)
                     )
                     process.start()
                     stack.callback(process.join)
@@ -248,15 +259,34 @@ def _read(path: Path) -> dict[str, tuple[Any, str]]:
     return pickle.loads(path.read_bytes()) if path.exists() else {}
 
 
+def _worker_strategy(devices: int) -> Any:
+    cls = tf.distribute.MultiWorkerMirroredStrategy
+    if devices == 1:
+        return cls()
+    split_cpu()
+
+    # By itself it takes all GPUs, but only one CPU.
+    def cpus(extended: Any, resolver: Any, task: str) -> Any:
+        return tuple(f"{task}/device:CPU:{i}" for i in range(devices)), "CPU"
+
+    extended = sys.modules[cls.__module__].CollectiveAllReduceExtended
+    with mock.patch.object(extended, "_initialize_local_devices", cpus):
+        return cls()
+
+
 def _work(
-    source: str, calls: Mapping[str, Any], log: Path, env: Mapping[str, str]
+    source: str,
+    calls: Mapping[str, Any],
+    log: Path,
+    env: Mapping[str, str],
+    devices: int,
 ) -> None:
     os.environ.update(env)
     with open(log, "ab") as file:
         for descriptor in (1, 2):
             os.dup2(file.fileno(), descriptor)
     np.random.seed()  # Forks would otherwise draw alike.
-    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    strategy = _worker_strategy(devices)
     functions = runpy.run_path(source)
     out = log.with_suffix(".out")
     outcomes: dict[str, tuple[Any, str]] = {}

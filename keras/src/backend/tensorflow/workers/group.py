@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import json
+import zlib
 from typing import Any
+from typing import Sequence
 
 import numpy as np
 import tensorflow as tf
+
+OUT_OF_STEP = (
+    "Every worker has to make the same calls in the same order. The usual "
+    "reasons are `predict`, `evaluate`, a save, `ModelCheckpoint` or "
+    "`BackupAndRestore` on some workers only; other `epochs`, "
+    "`steps_per_epoch` or validation; and another release or set of patches."
+)
+_IN_CALLBACK = "in a callback such as `BackupAndRestore`"
+# Each exchange starts with a message of one size, so that any two can meet.
+_ROOM = 6
 
 
 class WorkerGroup:
     """The workers that train one model.
 
-    Every worker has to call the same methods in the same order.
+    Every worker has to call the same methods in the same order. Where they do
+    not, `gather` raises on all of them, and says what each is `at`.
 
     Attributes:
         index: This worker's place in the group. The chief's is 0.
@@ -35,11 +49,33 @@ class WorkerGroup:
         )
         return self._strategy.reduce("SUM", values, axis=None).numpy()
 
-    def gather(self, numbers: list[int]) -> list[list[int]]:
+    def _rows(self, numbers: Sequence[int], width: int) -> Any:
+        table = np.zeros((self.size, width), "int64")
+        table[self.index, : len(numbers)] = numbers
+        return self._sum(table)
+
+    def gather(
+        self, numbers: Sequence[int], at: str = _IN_CALLBACK
+    ) -> list[list[int]]:
         """Returns every worker's `numbers`, in the order of the workers."""
-        table = np.zeros((self.size, len(numbers)), "int64")
-        table[self.index] = numbers
-        return self._sum(table).tolist()
+        header = [zlib.crc32(at.encode()), len(numbers)]
+        table = self._rows([*header, *numbers[:_ROOM]], 2 + _ROOM)
+        places, lengths, rows = table[:, 0], table[:, 1], table[:, 2:]
+        if len(set(places)) > 1:
+            where = self.contrast(self.share(at, "out of step"), "{}: {}")
+            raise RuntimeError(
+                f"The workers are out of step ({where}). {OUT_OF_STEP}"
+            )
+        if max(lengths) > _ROOM:
+            rows = self._rows(numbers, max(lengths))
+        return [row[:length].tolist() for row, length in zip(rows, lengths)]
+
+    def share(self, value: Any, at: str = _IN_CALLBACK) -> list[Any]:
+        """Returns every worker's `value`, which travels as JSON."""
+        text = json.dumps(value).encode()
+        words = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
+        rows = self.gather(words.tolist(), at)
+        return [json.loads(np.array(row, "<i8").tobytes()) for row in rows]
 
     def wait(self) -> None:
         """Returns once every worker has called it."""
@@ -51,11 +87,36 @@ class WorkerGroup:
         words = np.frombuffer(own.ljust(size + -size % 8, b"\0"), "int64")
         return self._sum(words).tobytes()[:size]
 
+    def names(self, indices: Sequence[int]) -> str:
+        """Those workers as `TF_CONFIG` numbers them, for a message."""
+        cluster = getattr(self._strategy.extended, "_cluster_spec", None)
+        first = int(cluster is not None and "chief" in cluster.jobs)
+        numbers = [str(index - first) for index in indices if index >= first]
+        parts = ["the chief"] if len(numbers) < len(indices) else []
+        if numbers:
+            noun = "workers" if len(numbers) > 1 else "worker"
+            parts.append(f"{noun} {', '.join(numbers)}")
+        return " and ".join(parts)
 
-def of(model: Any) -> WorkerGroup | None:
-    """Returns the workers of `model`, or `None` if it has one process."""
-    strategy = getattr(model, "distribute_strategy", None)
+    def contrast(self, values: Sequence[Any], form: str = "{1} on {0}") -> str:
+        """Says which workers have which of their `values`."""
+        holders: dict[str, list[int]] = {}
+        for index, value in enumerate(values):
+            holders.setdefault(str(value), []).append(index)
+        return "; ".join(
+            form.format(self.names(indices), value)
+            for value, indices in holders.items()
+        )
+
+
+def of_strategy(strategy: Any) -> WorkerGroup | None:
+    """Returns the workers of `strategy`, or `None` if it has one process."""
     if not isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
         return None
     group = WorkerGroup(strategy)
     return group if group.size > 1 else None
+
+
+def of(model: Any) -> WorkerGroup | None:
+    """Returns the workers of `model`, or `None` if it has one process."""
+    return of_strategy(getattr(model, "distribute_strategy", None))

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras.src.backend.tensorflow.replicas.context import on_workers
+from keras.src.backend.tensorflow.workers.group import WorkerGroup
 from keras.src.trainers.data_adapters import array_data_adapter
 from keras.src.trainers.data_adapters import py_dataset_adapter
 
@@ -85,5 +86,5 @@ def share_order(strategy: Any, adapter: Any) -> SharedOrder | None:
 
 
 def _gather(strategy: Any, number: int) -> list[int]:
-    numbers = strategy.gather(tf.constant([number], tf.int64), axis=0)
-    return numbers.numpy().tolist()
+    rows = WorkerGroup(strategy).gather([number], "preparing the input")
+    return [row[0] for row in rows]

@@ -1,0 +1,55 @@
+"""Helpers for cases that make real workers disagree."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+from typing import Callable
+
+import tensorflow as tf
+
+from keras.src import callbacks
+from keras.src import layers
+from keras.src import models
+from keras.src.backend.tensorflow import distribute_test_util as util
+
+X, Y = util.arrays(8)
+
+
+@functools.lru_cache(maxsize=None)
+def _model(strategy: Any) -> Any:
+    with strategy.scope():
+        dense = layers.Dense(2, name="last")
+        model = models.Sequential([layers.Input((4,)), dense], name="net")
+        model.compile("sgd", "mse")
+        model.optimizer.build(model.trainable_weights)
+    return model
+
+
+def fresh_model(strategy: Any) -> Any:
+    """The one model of this process, in its first state. Tracing is slow."""
+    model = _model(strategy)
+    model.set_weights([X[:4, :2], Y[0]])
+    model.optimizer.learning_rate = 0.01
+    model.optimizer.iterations.assign(0)
+    return model
+
+
+def data() -> Any:
+    """Four batches, each of which has a row for either of two workers."""
+    return tf.data.Dataset.from_tensor_slices((X, Y)).batch(2)
+
+
+def fit(model: Any, *used: Any, epochs: int = 1, **hooks: Any) -> None:
+    """Fits with the callbacks `used`, and with those of `LambdaCallback`."""
+    used += (callbacks.LambdaCallback(**hooks),)
+    model.fit(data(), epochs=epochs, shuffle=False, verbose=0, callbacks=used)
+
+
+def error_of(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
+    """The type and message of what `fn` raises, or an empty string."""
+    try:
+        fn(*args, **kwargs)
+    except (RuntimeError, tf.errors.OpError) as error:
+        return f"{type(error).__name__}: {error}"
+    return ""

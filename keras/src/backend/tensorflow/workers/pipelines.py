@@ -1,0 +1,129 @@
+"""What can be told of a `tf.data` pipeline without drawing from it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+from typing import Iterator
+
+import tensorflow as tf
+
+_POLICIES = tf.data.experimental.AutoShardPolicy
+_RANDOM = (
+    r"Random|Multinomial|TruncatedNormal|SampleDistorted"
+    r"|^State(less|ful)(?!If|While|Case|Partitioned)"
+)
+_RANDOM_OP = re.compile(_RANDOM)
+# A `map` runs Python to augment. A source does so to make the order as well.
+_RANDOM_IN_MAP = re.compile(f"{_RANDOM}|PyFunc")
+
+
+def is_split_by_rows(dataset: Any) -> bool:
+    """Whether each worker makes every batch, and keeps a part of it."""
+    policy = dataset.options().experimental_distribute.auto_shard_policy
+    if policy != _POLICIES.AUTO:
+        return policy == _POLICIES.DATA
+    specs = tf.nest.flatten(dataset.element_spec)
+    try:
+        tf.raw_ops.AutoShardDataset(
+            input_dataset=tf.data.experimental.to_variant(dataset),
+            num_workers=2,
+            index=0,
+            auto_shard_policy=int(_POLICIES.FILE),
+            output_types=[tf.variant] * len(specs),
+            output_shapes=[None] * len(specs),
+        )
+    except tf.errors.NotFoundError:  # On which `AUTO` falls back to rows.
+        return True
+    return False
+
+
+def _kind(dataset: Any) -> str:
+    return type(dataset).__name__.lstrip("_")
+
+
+def _stages(dataset: Any) -> Iterator[Any]:
+    pending, seen = [dataset], set()
+    while pending:
+        stage = pending.pop()
+        if id(stage) not in seen:
+            seen.add(id(stage))
+            pending += stage._inputs()
+            yield stage
+
+
+def shuffles_unseeded(dataset: Any) -> bool:
+    """Whether some `shuffle` has neither its own seed nor a global one."""
+    return any(
+        _kind(stage) == "ShuffleDataset"
+        and tf.get_static_value(getattr(stage, "_buffer_size", 1)) != 1
+        and tf.get_static_value(getattr(stage, "_seed", 1)) == 0
+        and tf.get_static_value(getattr(stage, "_seed2", 1)) == 0
+        for stage in _stages(dataset)
+    )
+
+
+def random_leaves(dataset: Any) -> list[bool]:
+    """For each leaf of an element, whether chance may change its values."""
+    found: dict[int, list[bool]] = {}
+    pending = [dataset]
+    while pending:  # A pipeline can be deeper than Python's stack.
+        inputs = pending[-1]._inputs()
+        missing = [stage for stage in inputs if id(stage) not in found]
+        if missing:
+            pending += missing
+        else:
+            stage = pending.pop()
+            found[id(stage)] = _after(stage, [found[id(i)] for i in inputs])
+    return found[id(dataset)]
+
+
+def _after(stage: Any, inputs: list[list[bool]]) -> list[bool]:
+    kind, count = _kind(stage), len(tf.nest.flatten(stage.element_spec))
+    before = [leaf for leaves in inputs for leaf in leaves]
+    graphs = [wrapper.function.graph for wrapper in stage._functions()]
+    is_map = kind in ("MapDataset", "ParallelMapDataset")
+    if is_map:
+        after = _through(graphs[0], before)
+        if len(after) == count:
+            return after
+    elif kind == "ZipDataset" and len(before) == count:
+        return before
+    elif (
+        inputs
+        and (not graphs or kind in ("FilterDataset", "TakeWhileDataset"))
+        and all(len(leaves) == count for leaves in inputs)
+    ):  # It selects, orders or batches whole elements.
+        return [any(column) for column in zip(*inputs)]
+    pattern = _RANDOM_IN_MAP if is_map else _RANDOM_OP
+    drawn = any(_drawing_ops(graph, pattern) for graph in graphs)
+    return [drawn or any(before) or kind == "RandomDataset"] * count
+
+
+def _through(graph: Any, before: list[bool]) -> list[bool]:
+    """Follows chance from a function's arguments and ops to its results."""
+    arguments = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]
+    if len(arguments) != len(before):
+        before = [any(before)] * len(arguments)
+    random = _drawing_ops(graph, _RANDOM_IN_MAP)
+    random |= {x.op.name for x, drawn in zip(arguments, before) if drawn}
+    for op in graph.get_operations():
+        if any(x.op.name in random for x in op.inputs):
+            random.add(op.name)
+    return [x.op.name in random for x in graph.outputs]
+
+
+def _drawing_ops(graph: Any, pattern: re.Pattern[str]) -> set[str]:
+    """The names of the ops that match, or that call a function that does."""
+    whole = graph.as_graph_def()
+    bodies = {f.signature.name: f.node_def for f in whole.library.function}
+
+    def draws(node: Any) -> bool:
+        called = [node.op]
+        for value in node.attr.values():
+            called += [f.name for f in (value.func, *value.list.func)]
+        return bool(pattern.search(node.op)) or any(
+            draws(inner) for name in called for inner in bodies.get(name, ())
+        )
+
+    return {node.name for node in whole.node if draws(node)}
