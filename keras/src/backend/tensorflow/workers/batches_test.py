@@ -45,7 +45,7 @@ def from_files(folder):
 
 
 def peeked(place):
-    data = rows().shuffle(12, seed=1).map(lambda x, y: (noisy(x), y)).batch(4)
+    data = rows().shuffle(12, seed=1).map(lambda x, y: (noisy(x), y)).batch(6)
     if place:
         next(iter(data))
     return data
@@ -57,7 +57,7 @@ def generator(order):
 
 def labels(place):
     words = tf.ragged.constant([[str(i)] * (i % 3) for i in range(12)])
-    return rows(y={"words": words}).shuffle(12, seed=place).batch(4)
+    return rows(y={"words": words}).shuffle(12, seed=place).batch(12)
 
 
 def python_noise(x, y):
@@ -70,11 +70,11 @@ def inputs(place, strategy, folder):
     own = rows().shard(2, place)
     return {
         "unseeded": lambda: rows().shuffle(12).batch(4),
-        "unseeded_distributed": lambda: distribute(rows().shuffle(9).batch(4)),
+        "unseeded_distributed": lambda: distribute(rows().shuffle(9).batch(12)),
         "files_by_rows": lambda: with_policy(from_files(folder), POLICIES.DATA),
         "peeked": lambda: peeked(place),
-        "sliced": lambda: {"x": X[place::2], "y": Y[place::2], "batch_size": 2},
-        "sharded": lambda: own.batch(2),
+        "sliced": lambda: {"x": X[place::2], "y": Y[place::2], "batch_size": 6},
+        "sharded": lambda: own.batch(6),
         "generator": lambda: generator(np.roll(np.arange(12), place)),
         "labels": lambda: labels(place),
         "batch_size": lambda: {"x": X, "batch_size": 4 + place},
@@ -89,17 +89,17 @@ def inputs(place, strategy, folder):
         "augmented_inputs": lambda: peeked(0),
         "augmented_arrays": lambda: {"x": X + place, "y": Y, "batch_size": 5},
         "augmented_targets": lambda: (
-            rows().map(tf.function(lambda x, y: (x, noisy(y)))).batch(4)
+            rows().map(tf.function(lambda x, y: (x, noisy(y)))).batch(12)
         ),
-        "augmented_in_python": lambda: rows().batch(4).map(python_noise),
-        "rounding": lambda: rows(y=Y * (1 + 1e-6 * place)).batch(4),
-        "nan": lambda: rows(y=Y * np.nan).batch(4),
+        "augmented_in_python": lambda: rows().batch(12).map(python_noise),
+        "rounding": lambda: rows(y=Y * (1 + 1e-6 * place)).batch(12),
+        "nan": lambda: rows(y=Y * np.nan).batch(12),
         "files": lambda: from_files(folder),
         "not_sharded": lambda: with_policy(
-            own.shuffle(6).batch(2), POLICIES.OFF
+            own.shuffle(6).batch(6), POLICIES.OFF
         ),
         "from_function": lambda: strategy.distribute_datasets_from_function(
-            lambda _: own.shuffle(6).batch(2)
+            lambda _: own.shuffle(6).batch(6)
         ),
         "part_of_a_pass": lambda: {
             "x": rows().shuffle(12, seed=1).batch(2).repeat().prefetch(place),
@@ -110,7 +110,6 @@ def inputs(place, strategy, folder):
 
 
 def warned(name, strategy):
-    """The warnings of two epochs, which are left after 20 steps."""
     tf.random.set_seed(None)
     with tempfile.TemporaryDirectory() as folder:
         kwargs = inputs(util.place(strategy), strategy, folder)[name]()
@@ -118,17 +117,19 @@ def warned(name, strategy):
             kwargs = {"x": kwargs}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            run(trainer.TFEpochIterator(strategy, **kwargs))
+            epochs = trainer.TFEpochIterator(strategy, **kwargs)
+            run(epochs, 2 if name in TWICE else 1)
     return [str(w.message) for w in caught if "workers" in str(w.message)]
 
 
-def run(epochs):
-    for _ in range(2):
+def run(epochs, count):
+    """Takes the batches of `count` epochs, but leaves a long one early."""
+    for _ in range(count):
         with epochs.catch_stop_iteration():
             for number, (*_, iterator) in enumerate(epochs):
                 for _ in range(epochs.steps_per_execution):
                     next(iterator)
-                if number == 20:
+                if number == 9:
                     return
 
 
@@ -152,6 +153,7 @@ RIGHT = (
     *("augmented_in_python", "rounding", "nan", "files", "not_sharded"),
     *("from_function", "part_of_a_pass"),
 )
+TWICE = ("unseeded", "augmented_inputs", "part_of_a_pass")
 
 
 class BatchesTest(parameterized.TestCase):

@@ -16,29 +16,35 @@ from keras.src.backend.tensorflow.workers import releases
 _MISMATCH = re.compile(
     r"Collective instance \d+ expected type|Shape mismatch in the collective"
 )
-_HINT = f"The workers are out of step. {group.OUT_OF_STEP} TensorFlow says: "
 
 
 def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
     """Marks a method of a model that all workers have to call together."""
+    name = method.__name__
 
     @functools.wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         workers = group.of(self)
         if not workers:
             return method(self, *args, **kwargs)
+        started = False
         try:
-            releases.compare(workers, f"starting `{method.__name__}`")
+            releases.compare(workers, f"starting `{name}`")
+            started = True
             result = method(self, *args, **kwargs)
-            if method.__name__ == "fit":
+            if name == "fit":
                 # A worker with more epochs must not wait for one that has left.
                 workers.gather([], "ending `fit`")
             return result
         except tf.errors.OpError as error:
-            if _HINT in error.message or not _MISMATCH.search(error.message):
+            mismatch = _MISMATCH.search(error.message)
+            if group.OUT_OF_STEP in error.message or started and not mismatch:
                 raise
+            found = "The workers are out of step."
+            if not mismatch:
+                found = f"A worker has failed, or left without calling `{name}`."
+            message = f"{found} {group.OUT_OF_STEP} Cause: {error.message}"
             # The type stays, since programs catch it to restart.
-            message = _HINT + error.message
             raise type(error)(error.node_def, error.op, message) from None
 
     return wrapper

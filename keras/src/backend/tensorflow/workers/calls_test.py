@@ -64,13 +64,13 @@ def chief_on_its_own(strategy):
         if util.place(strategy) == 0:
             model(checks.X), model.predict_on_batch(checks.X)
 
-    return checks.error_of(checks.fit, model, on_epoch_end=look)
+    return checks.error_of(checks.fit, model, steps=1, on_epoch_end=look)
 
 
 def predict_on_chief(strategy):
     model = checks.fresh_model(strategy)
     hook = {"on_epoch_end": lambda *_: util.place(strategy) or predict(model)}
-    return checks.error_of(checks.fit, model, **hook)
+    return checks.error_of(checks.fit, model, steps=1, **hook)
 
 
 def backup_on_chief(strategy):

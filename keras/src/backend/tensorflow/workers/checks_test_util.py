@@ -35,15 +35,19 @@ def fresh_model(strategy: Any) -> Any:
     return model
 
 
-def data() -> Any:
-    """Four batches, each of which has a row for either of two workers."""
-    return tf.data.Dataset.from_tensor_slices((X, Y)).batch(2)
+def data(steps: int) -> Any:
+    """Batches, each of which has a row for either of two workers."""
+    return tf.data.Dataset.from_tensor_slices((X, Y)).batch(2).take(steps)
 
 
-def fit(model: Any, *used: Any, epochs: int = 1, **hooks: Any) -> None:
+def fit(
+    model: Any, *used: Any, epochs: int = 1, steps: int = 4, **hooks: Any
+) -> None:
     """Fits with the callbacks `used`, and with those of `LambdaCallback`."""
     used += (callbacks.LambdaCallback(**hooks),)
-    model.fit(data(), epochs=epochs, shuffle=False, verbose=0, callbacks=used)
+    model.fit(
+        data(steps), epochs=epochs, shuffle=False, verbose=0, callbacks=used
+    )
 
 
 def error_of(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:

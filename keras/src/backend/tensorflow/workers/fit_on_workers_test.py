@@ -2,6 +2,7 @@
 
 import functools
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from keras.src import layers
 from keras.src import losses
 from keras.src import models
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow.workers import checks_test_util as checks
 from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 from keras.src.utils import rng_utils
@@ -179,6 +181,30 @@ class MoreWorkersTest(parameterized.TestCase):
         expected = SLOW[name](util.one_device())
         for result in self.workers.results(name):
             util.assert_same(result, expected)
+
+
+def two_devices_each(strategy):
+    """The last batch leaves replicas empty. Nothing here may warn."""
+    model = compiled(strategy)
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(13, seed=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The workers")
+        trained = util.fit(model, data.batch(11), epochs=2)
+    outputs = model.predict(X, batch_size=11, verbose=0)
+    if util.place(strategy):
+        model.optimizer.learning_rate = 0.5
+    error = checks.error_of(model.evaluate, X, Y, verbose=0)
+    return (trained, outputs), error
+
+
+@pytest.mark.slow
+class ChiefAndWorkerTest(absltest.TestCase):
+    def test_with_two_devices_each(self):
+        workers = util.Workers({"x": two_devices_each}, chief=True, devices=2)
+        expected, _ = two_devices_each(util.one_device())
+        for result, error in workers.results("x"):
+            util.assert_same(result, expected)
+            self.assertIn("0.01 on the chief; 0.5 on worker 0", error)
 
 
 if __name__ == "__main__":

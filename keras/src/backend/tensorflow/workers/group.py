@@ -39,6 +39,12 @@ class WorkerGroup:
         self.size: int = strategy.num_replicas_in_sync // self._replicas_each
 
     def _sum(self, array: Any) -> Any:
+        # `reduce` starts a pool of threads, which one device does not need.
+        ops = getattr(self._strategy.extended, "_cross_device_ops", None)
+        launchers = getattr(ops, "_launchers", ())
+        if len(launchers) == 1:
+            return launchers[0].all_reduce(tf.constant(array)).numpy()
+
         # Each of a worker's replicas takes part, and its first one counts.
         def value(context: Any) -> Any:
             first = context.replica_id_in_sync_group % self._replicas_each == 0

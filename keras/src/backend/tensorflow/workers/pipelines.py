@@ -23,19 +23,17 @@ def is_split_by_rows(dataset: Any) -> bool:
     policy = dataset.options().experimental_distribute.auto_shard_policy
     if policy != _POLICIES.AUTO:
         return policy == _POLICIES.DATA
+    # Ask the rewrite itself. Of two batches, it leaves one if it divides rows,
+    # and both if it divides the files before them.
     specs = tf.nest.flatten(dataset.element_spec)
-    try:
-        tf.raw_ops.AutoShardDataset(
-            input_dataset=tf.data.experimental.to_variant(dataset),
-            num_workers=2,
-            index=0,
-            auto_shard_policy=int(_POLICIES.FILE),
-            output_types=[tf.variant] * len(specs),
-            output_shapes=[None] * len(specs),
-        )
-    except tf.errors.NotFoundError:  # On which `AUTO` falls back to rows.
-        return True
-    return False
+    shard = tf.raw_ops.AutoShardDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset.repeat().take(2)),
+        num_workers=2,
+        index=0,
+        output_types=[tf.variant] * len(specs),
+        output_shapes=[None] * len(specs),
+    )
+    return int(tf.raw_ops.DatasetCardinality(input_dataset=shard)) == 1
 
 
 def _kind(dataset: Any) -> str:

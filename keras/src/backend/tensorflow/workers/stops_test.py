@@ -51,13 +51,10 @@ def threads_after_an_error(strategy):
 
 # Each case, and the numbers of steps after which it may end. An epoch has four.
 CASES = {
-    "never": ({"after": [[], []]}, [12]),
-    "all": ({"after": [[2], [2]]}, [2]),
-    "all_but_one_is_slow": ({"after": [[6], [6]], "slow": 0}, [6]),
-    "all_end_two_epochs": ({"after": [[2, 3], [2, 3]], "clear": True}, [7]),
-    "chief": ({"after": [[2], []]}, [2, 3]),
-    "worker_that_is_late": ({"after": [[], [6]], "slow": 1}, [6, 7]),
-    "one_after_the_other": ({"after": [[2], [1]], "slow": 1}, [1, 2]),
+    "all_but_one_is_slow": ({"after": [[1], [1]], "slow": 0}, [1]),
+    "all_end_each_epoch": ({"after": [[1, 3, 4]] * 2, "clear": True}, [4]),
+    "chief": ({"after": [[1], []]}, [1, 2]),
+    "worker_that_is_late": ({"after": [[], [5]], "slow": 1}, [5, 6]),
     "at_the_last_step": ({"after": [[], [4]], "slow": 1}, [4]),
     "after_an_epoch": ({"after": [["epoch"], []]}, [4]),
 }

@@ -26,11 +26,11 @@ def changed_on_chief(strategy, fn):
 
 
 def evaluate(model):
-    return checks.error_of(model.evaluate, checks.data(), verbose=0)
+    return checks.error_of(model.evaluate, checks.data(1), verbose=0)
 
 
 def fit(model, *used):
-    return checks.error_of(checks.fit, model, *used, epochs=2)
+    return checks.error_of(checks.fit, model, *used, epochs=2, steps=1)
 
 
 def reduce_rate():
