@@ -2,7 +2,9 @@
 
 Each keeps its part of every batch, so rows are then dropped or repeated. A last
 stage of the pipeline notes the size of each batch and a sum over its targets.
-Inputs are left out: they may be augmented at random, and so may some targets.
+Inputs are left out: they may be augmented at random. So may targets, and what
+Python code does to them cannot be seen. Those count only if they are classes,
+or if the workers turn out to have had the same ones in another order.
 """
 
 from __future__ import annotations
@@ -25,6 +27,7 @@ _COMPARED = 64  # The latest batches that steps have taken.
 _FIRST_LOOK = 8  # Executions, since an epoch can take hours.
 _SUMMED = 1 << 14  # Values of a target.
 _ROUNDING = 1e-3
+_WIDTH = 7  # Of a note: the number of its pass, and what `_latest` returns.
 _CURRENT = -1  # The key of the number of the running pass over the data.
 _AT = "comparing batches"
 _ADVICE = (
@@ -35,8 +38,7 @@ _ADVICE = (
     "Give all workers the same data and batch size, and seed them alike, as "
     "with `shuffle(..., seed=0)`. To divide the data yourself, use "
     "`strategy.distribute_datasets_from_function`, or set the dataset's "
-    "`auto_shard_policy` to `OFF`. If the rows are the same, and only Python "
-    "code augments the targets at random, no harm is done."
+    "`auto_shard_policy` to `OFF`."
 )
 
 
@@ -62,7 +64,9 @@ class Watch:
         if not pipelines.is_split_by_rows(whole):
             return dataset
         self._unseeded = own and pipelines.shuffles_unseeded(whole)
-        if whole is not dataset:
+        # With a warm start, a pass begins before `count` has numbered it.
+        early = getattr(whole.options(), "experimental_warm_start", None)
+        if whole is not dataset or early:
             return dataset
         targets = _target_leaves(dataset.element_spec)
         if own and targets:
@@ -72,13 +76,14 @@ class Watch:
             self._notes = tf.lookup.experimental.MutableHashTable(
                 tf.int64,
                 tf.float64,
-                default_value=tf.fill([5], tf.constant(-1, tf.float64)),
+                default_value=np.full(_WIDTH, -1.0),
                 checkpoint=False,
                 experimental_is_anonymous=True,
             )
-            note = functools.partial(_note, self._notes, targets)
+            python = pipelines.made_in_python(dataset)
+            note = functools.partial(_note, self._notes, targets, python)
             return dataset.scan(
-                (tf.constant(-1, tf.float64), tf.constant(0, tf.int64)),
+                (np.float64(-1), np.int64(0), np.int64(0)),
                 tf.autograph.experimental.do_not_convert(note),
             )
 
@@ -92,7 +97,7 @@ class Watch:
             if self._notes is not None:
                 with tf.device("CPU:0"):
                     self._notes.insert(
-                        np.int64(_CURRENT), np.full(5, float(self._pass))
+                        np.int64(_CURRENT), np.full(_WIDTH, float(self._pass))
                     )
         if self._executions == _FIRST_LOOK:
             self.compare()
@@ -101,9 +106,9 @@ class Watch:
         return step
 
     def _latest(self) -> Any:
-        """Index, rows, sum and the sum's scale, of batches that were taken."""
+        """For each batch that was taken, its index and what `_note` found."""
         if self._notes is None:
-            return np.zeros((0, 4))
+            return np.zeros((0, _WIDTH - 1))
         with tf.device("CPU:0"):
             notes = self._notes.lookup(np.arange(2 * _KEPT, dtype="int64"))
         notes = notes.numpy()
@@ -145,8 +150,14 @@ def _factors() -> Any:
     return np.random.RandomState(0).uniform(-1, 1, _SUMMED)
 
 
-def _note(notes: Any, targets: list[int], state: Any, batch: Any) -> Any:
-    number, index = state
+def _note(
+    notes: Any, targets: list[int], python: bool, state: Any, batch: Any
+) -> Any:
+    """Notes the rows, a sum, its scale, whether it must agree, and the bag.
+
+    The bag is a hash of all targets so far that does not depend on their order.
+    """
+    number, index, bag = state
     # A pass keeps its number, since one that was dropped may still prefetch.
     current = notes.lookup(tf.constant(_CURRENT, tf.int64))[0]
     number = tf.where(index == 0, current, number)
@@ -164,11 +175,29 @@ def _note(notes: Any, targets: list[int], state: Any, batch: Any) -> Any:
             total + tf.reduce_sum(terms),
             scale + tf.nn.l2_loss(terms),
         )
-    note = [number, tf.cast(index, tf.float64), _rows(leaves), total, scale]
+    fixed = tf.constant(True)
+    for leaf in [leaves[i] for i in targets if python]:
+        dense = isinstance(leaf, tf.Tensor) and _has_numbers(leaf.dtype)
+        rank = leaf.shape.rank if dense else None
+        fixed &= _are_classes(leaf) if rank in (1, 2) else False
+        if rank:
+            hashes = tf.bitcast(tf.fingerprint(leaf)[:, :4], tf.int32)
+            bag += tf.reduce_sum(tf.cast(hashes, tf.int64))
+    note = [number, index, _rows(leaves), total, scale, fixed, bag]
     notes.insert(
-        tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT, tf.stack(note)
+        tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT,
+        tf.stack([tf.cast(each, tf.float64) for each in note]),
     )
-    return (number, index + 1), batch
+    return (number, index + 1, bag), batch
+
+
+def _are_classes(leaf: Any) -> Any:
+    """Whether each summed row is one whole number, or one-hot."""
+    table = leaf if leaf.shape.rank == 2 else leaf[:, None]
+    summed = table[: 1 + _SUMMED // tf.maximum(tf.shape(table)[1], 1)]
+    values = tf.cast(_numbers(summed), tf.float64)
+    single = tf.reduce_all(tf.math.count_nonzero(values, axis=1) <= 1)
+    return single & tf.reduce_all(values == tf.round(values))
 
 
 def _has_numbers(dtype: Any) -> bool:
@@ -189,10 +218,10 @@ def _numbers(flat: Any) -> Any:
 def _rows(leaves: list[Any]) -> Any:
     for leaf in leaves:
         if isinstance(leaf, tf.RaggedTensor):
-            return tf.cast(leaf.nrows(), tf.float64)
+            return leaf.nrows()
         if isinstance(leaf, (tf.Tensor, tf.SparseTensor)):
-            return tf.cast(tf.reduce_sum(tf.shape(leaf)[:1]), tf.float64)
-    return tf.constant(0, tf.float64)
+            return tf.reduce_sum(tf.shape(leaf)[:1])
+    return 0
 
 
 def _difference(workers: group.WorkerGroup, notes: list[Any]) -> str:
@@ -200,14 +229,16 @@ def _difference(workers: group.WorkerGroup, notes: list[Any]) -> str:
     if not all(notes):
         return ""
     tables = [{int(index): rest for index, *rest in each} for each in notes]
-    for index in sorted(set(tables[0]).intersection(*tables)):
-        rows, sums, scales = np.array([table[index] for table in tables]).T
+    common = sorted(set(tables[0]).intersection(*tables))
+    for index in common:
+        rows, sums, scales, fixed, _ = np.array([t[index] for t in tables]).T
         if len(set(rows)) > 1:
             sizes = workers.contrast([f"{size:.0f} rows" for size in rows])
             return f"Batch {index} has {sizes}"
         with np.errstate(all="ignore"):
             far = abs(sums - sums[0]) > _ROUNDING * np.sqrt(max(scales))
-        if far.any():
+        bags = {table[common[-1]][-1] for table in tables}
+        if far.any() and (fixed.all() or len(bags) == 1 and bags != {0}):
             return (
                 f"Batch {index} has other targets on "
                 f"{workers.names(np.flatnonzero(far).tolist())} than on "

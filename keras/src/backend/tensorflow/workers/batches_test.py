@@ -3,6 +3,7 @@
 import functools
 import os
 import tempfile
+import time
 import warnings
 
 import numpy as np
@@ -12,6 +13,7 @@ from absl.testing import parameterized
 
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import trainer
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 
 def setUpModule():
@@ -64,6 +66,56 @@ def python_noise(x, y):
     return x, tf.numpy_function(np.random.permutation, [y], y.dtype)
 
 
+class Loaded(PyDataset):
+    """Two batches, which are made in Python."""
+
+    def __init__(self, y, change=np.array):
+        super().__init__()
+        self.y, self.change = y, change
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        part = slice(6 * index, 6 * index + 6)
+        return X[part], self.change(self.y[part])
+
+
+def flipped_masks(place):
+    masks = np.tile(np.eye(2, dtype="int32"), (12, 1, 1))
+    return Loaded(masks, lambda y: y[:, ::-1] if place else y)
+
+
+def mixed_labels(place):
+    """Only one worker happens to mix these batches."""
+    mixed = Loaded(np.eye(12), lambda y: y + 0.3 * place * (y[::-1] - y))
+    return tf.data.Dataset.from_generator(
+        lambda: (mixed[index] for index in range(2)),
+        output_signature=(
+            tf.TensorSpec((None, 4)),
+            tf.TensorSpec((None, 12)),
+        ),
+    )
+
+
+def mixed_with_a_partner():
+    pairs = tf.data.Dataset.zip((rows(), rows().shuffle(12)))
+    return pairs.map(lambda a, b: (a[0] + b[0], a[1] + b[1])).batch(12)
+
+
+def smoothed(place):
+    """A callback moves such a variable while the pipeline runs ahead."""
+    amount = tf.Variable(0.1 * place)
+    return rows().batch(12).map(lambda x, y: (x, y + amount))
+
+
+def started_early():
+    options = tf.data.Options()
+    options.experimental_warm_start = True
+    data = rows().shuffle(12, seed=1).batch(4).with_options(options)
+    return data.prefetch(1)
+
+
 def inputs(place, strategy, folder):
     """For each case, a function that gives its data, or all its arguments."""
     distribute = strategy.experimental_distribute_dataset
@@ -77,6 +129,11 @@ def inputs(place, strategy, folder):
         "sharded": lambda: own.batch(6),
         "generator": lambda: generator(np.roll(np.arange(12), place)),
         "labels": lambda: labels(place),
+        "numbered": lambda: (
+            rows().shuffle(12).enumerate().map(lambda _, row: row).batch(12)
+        ),
+        "loaded_classes": lambda: Loaded(np.arange(24)[place::2]),
+        "loaded_one_hot": lambda: Loaded(np.eye(24)[place::2]),
         "batch_size": lambda: {"x": X, "batch_size": 4 + place},
         "fewer_batches": lambda: (
             rows().batch(4).take(3 - place).filter(lambda x, y: True)
@@ -92,6 +149,12 @@ def inputs(place, strategy, folder):
             rows().map(tf.function(lambda x, y: (x, noisy(y)))).batch(12)
         ),
         "augmented_in_python": lambda: rows().batch(12).map(python_noise),
+        "flipped_masks": lambda: flipped_masks(place),
+        "flipped_angles": lambda: Loaded(Y[:, 0] * (-1) ** place),
+        "mixed_labels": lambda: mixed_labels(place),
+        "mixed_with_a_partner": mixed_with_a_partner,
+        "smoothed": lambda: smoothed(place),
+        "started_early": started_early,
         "rounding": lambda: rows(y=Y * (1 + 1e-6 * place)).batch(12),
         "nan": lambda: rows(y=Y * np.nan).batch(12),
         "files": lambda: from_files(folder),
@@ -118,11 +181,12 @@ def warned(name, strategy):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             epochs = trainer.TFEpochIterator(strategy, **kwargs)
-            run(epochs, 2 if name in TWICE else 1)
+            late = name == "started_early" and util.place(strategy)
+            run(epochs, 2 if name in TWICE else 1, 0.3 * late)
     return [str(w.message) for w in caught if "workers" in str(w.message)]
 
 
-def run(epochs, count):
+def run(epochs, count, pause):
     """Takes the batches of `count` epochs, but leaves a long one early."""
     for _ in range(count):
         with epochs.catch_stop_iteration():
@@ -131,6 +195,7 @@ def run(epochs, count):
                     next(iterator)
                 if number == 9:
                     return
+            time.sleep(pause)
 
 
 UNSEEDED = "`shuffle` has no seed on workers 0, 1"
@@ -139,7 +204,10 @@ WRONG = {
     "unseeded": UNSEEDED,
     "unseeded_distributed": UNSEEDED,
     "files_by_rows": UNSEEDED,
+    "numbered": UNSEEDED,
     "peeked": TARGETS,
+    "loaded_classes": TARGETS,
+    "loaded_one_hot": TARGETS,
     "sliced": TARGETS,
     "sharded": TARGETS,
     "generator": TARGETS,
@@ -151,9 +219,10 @@ WRONG = {
 RIGHT = (
     *("augmented_inputs", "augmented_arrays", "augmented_targets"),
     *("augmented_in_python", "rounding", "nan", "files", "not_sharded"),
-    *("from_function", "part_of_a_pass"),
+    *("from_function", "part_of_a_pass", "flipped_masks", "flipped_angles"),
+    *("mixed_labels", "mixed_with_a_partner", "smoothed", "started_early"),
 )
-TWICE = ("unseeded", "augmented_inputs", "part_of_a_pass")
+TWICE = ("unseeded", "augmented_inputs", "part_of_a_pass", "started_early")
 
 
 class BatchesTest(parameterized.TestCase):

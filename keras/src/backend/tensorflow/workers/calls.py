@@ -42,7 +42,9 @@ def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
                 raise
             found = "The workers are out of step."
             if not mismatch:
-                found = f"A worker has failed, or left without calling `{name}`."
+                found = (
+                    f"A worker has failed, or left without calling `{name}`."
+                )
             message = f"{found} {group.OUT_OF_STEP} Cause: {error.message}"
             # The type stays, since programs catch it to restart.
             raise type(error)(error.node_def, error.op, message) from None

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 from typing import Any
-from typing import Iterator
+from typing import Callable
 
 import tensorflow as tf
 
 _POLICIES = tf.data.experimental.AutoShardPolicy
 _RANDOM = (
     r"Random|Multinomial|TruncatedNormal|SampleDistorted"
+    r"|ReadVariable|ResourceGather"  # Their values depend on the prefetching.
     r"|^State(less|ful)(?!If|While|Case|Partitioned)"
 )
 _RANDOM_OP = re.compile(_RANDOM)
 # A `map` runs Python to augment. A source does so to make the order as well.
 _RANDOM_IN_MAP = re.compile(f"{_RANDOM}|PyFunc")
+_PYTHON_OP = re.compile("PyFunc|GeneratorDataset")
+_MAPS = ("MapDataset", "ParallelMapDataset")
+# `enumerate` hides its range in the last of these.
+_COUNTERS = ("RangeDataset", "RandomDataset", "TensorDataset", "VariantDataset")
 
 
 def is_split_by_rows(dataset: Any) -> bool:
@@ -40,30 +45,9 @@ def _kind(dataset: Any) -> str:
     return type(dataset).__name__.lstrip("_")
 
 
-def _stages(dataset: Any) -> Iterator[Any]:
-    pending, seen = [dataset], set()
-    while pending:
-        stage = pending.pop()
-        if id(stage) not in seen:
-            seen.add(id(stage))
-            pending += stage._inputs()
-            yield stage
-
-
-def shuffles_unseeded(dataset: Any) -> bool:
-    """Whether some `shuffle` has neither its own seed nor a global one."""
-    return any(
-        _kind(stage) == "ShuffleDataset"
-        and tf.get_static_value(getattr(stage, "_buffer_size", 1)) != 1
-        and tf.get_static_value(getattr(stage, "_seed", 1)) == 0
-        and tf.get_static_value(getattr(stage, "_seed2", 1)) == 0
-        for stage in _stages(dataset)
-    )
-
-
-def random_leaves(dataset: Any) -> list[bool]:
-    """For each leaf of an element, whether chance may change its values."""
-    found: dict[int, list[bool]] = {}
+def _fold(visit: Callable[[Any, list[Any]], Any], dataset: Any) -> Any:
+    """Calls `visit` on each stage, with what it returned for the inputs."""
+    found: dict[int, Any] = {}
     pending = [dataset]
     while pending:  # A pipeline can be deeper than Python's stack.
         inputs = pending[-1]._inputs()
@@ -72,15 +56,72 @@ def random_leaves(dataset: Any) -> list[bool]:
             pending += missing
         else:
             stage = pending.pop()
-            found[id(stage)] = _after(stage, [found[id(i)] for i in inputs])
+            found[id(stage)] = visit(stage, [found[id(i)] for i in inputs])
     return found[id(dataset)]
+
+
+def _is_unseeded(stage: Any) -> bool:
+    return (
+        _kind(stage) == "ShuffleDataset"
+        and tf.get_static_value(getattr(stage, "_buffer_size", 1)) != 1
+        and tf.get_static_value(getattr(stage, "_seed", 1)) == 0
+        and tf.get_static_value(getattr(stage, "_seed2", 1)) == 0
+    )
+
+
+def _only_counts(dataset: Any) -> bool:
+    """Whether it gives numbers or seeds, as `enumerate` zips rows with."""
+
+    def visit(stage: Any, inputs: list[bool]) -> bool:
+        return all(inputs) if inputs else _kind(stage) in _COUNTERS
+
+    return _fold(visit, dataset) and all(
+        isinstance(spec, tf.TensorSpec) and spec.dtype.is_integer
+        for spec in tf.nest.flatten(dataset.element_spec)
+    )
+
+
+def shuffles_unseeded(dataset: Any) -> bool:
+    """Whether a `shuffle` with neither its own seed nor a global one orders it.
+
+    One that only picks a partner for each row, as for mixup, is augmentation.
+    """
+
+    def visit(stage: Any, inputs: list[bool]) -> bool:
+        if _kind(stage) == "ZipDataset" and any(inputs):
+            return all(
+                unseeded or _only_counts(source)
+                for source, unseeded in zip(stage._inputs(), inputs)
+            )
+        return any(inputs) or _is_unseeded(stage)
+
+    return _fold(visit, dataset)
+
+
+def made_in_python(dataset: Any) -> bool:
+    """Whether Python code makes its elements, as that of a generator does."""
+
+    def visit(stage: Any, inputs: list[bool]) -> bool:
+        functions = [] if _kind(stage) in _MAPS else stage._functions()
+        return any(inputs) or any(
+            _matching_ops(each.function.graph, _PYTHON_OP) for each in functions
+        )
+
+    return _fold(visit, dataset)
+
+
+def random_leaves(dataset: Any) -> list[bool]:
+    """For each leaf of an element, whether chance may change its values."""
+    return _fold(_after, dataset)
 
 
 def _after(stage: Any, inputs: list[list[bool]]) -> list[bool]:
     kind, count = _kind(stage), len(tf.nest.flatten(stage.element_spec))
     before = [leaf for leaves in inputs for leaf in leaves]
     graphs = [wrapper.function.graph for wrapper in stage._functions()]
-    is_map = kind in ("MapDataset", "ParallelMapDataset")
+    is_map = kind in _MAPS
+    if _is_unseeded(stage):
+        return [True] * count
     if is_map:
         after = _through(graphs[0], before)
         if len(after) == count:
@@ -94,7 +135,7 @@ def _after(stage: Any, inputs: list[list[bool]]) -> list[bool]:
     ):  # It selects, orders or batches whole elements.
         return [any(column) for column in zip(*inputs)]
     pattern = _RANDOM_IN_MAP if is_map else _RANDOM_OP
-    drawn = any(_drawing_ops(graph, pattern) for graph in graphs)
+    drawn = any(_matching_ops(graph, pattern) for graph in graphs)
     return [drawn or any(before) or kind == "RandomDataset"] * count
 
 
@@ -103,7 +144,7 @@ def _through(graph: Any, before: list[bool]) -> list[bool]:
     arguments = graph.inputs[: len(graph.inputs) - len(graph.internal_captures)]
     if len(arguments) != len(before):
         before = [any(before)] * len(arguments)
-    random = _drawing_ops(graph, _RANDOM_IN_MAP)
+    random = _matching_ops(graph, _RANDOM_IN_MAP)
     random |= {x.op.name for x, drawn in zip(arguments, before) if drawn}
     for op in graph.get_operations():
         if any(x.op.name in random for x in op.inputs):
@@ -111,17 +152,17 @@ def _through(graph: Any, before: list[bool]) -> list[bool]:
     return [x.op.name in random for x in graph.outputs]
 
 
-def _drawing_ops(graph: Any, pattern: re.Pattern[str]) -> set[str]:
+def _matching_ops(graph: Any, pattern: re.Pattern[str]) -> set[str]:
     """The names of the ops that match, or that call a function that does."""
     whole = graph.as_graph_def()
     bodies = {f.signature.name: f.node_def for f in whole.library.function}
 
-    def draws(node: Any) -> bool:
+    def matches(node: Any) -> bool:
         called = [node.op]
         for value in node.attr.values():
             called += [f.name for f in (value.func, *value.list.func)]
         return bool(pattern.search(node.op)) or any(
-            draws(inner) for name in called for inner in bodies.get(name, ())
+            matches(inner) for name in called for inner in bodies.get(name, ())
         )
 
-    return {node.name for node in whole.node if draws(node)}
+    return {node.name for node in whole.node if matches(node)}

@@ -43,6 +43,9 @@ class _Ballot:
         self._answered = False
         self._last_step: int | None = None
         self.asked = False
+        self.followed = (
+            False  # Only another worker's flag has stopped this one.
+        )
         self._thread = threading.Thread(target=self._answer, daemon=True)
         self._thread.start()
 
@@ -129,8 +132,8 @@ def after_step(model: Any) -> bool:
     if not ballot:
         return model.stop_training
     stop = ballot.after_step(model.stop_training)
-    if stop:
-        model.stop_training = True
+    if stop and not model.stop_training:
+        ballot.followed = model.stop_training = True
     return stop
 
 
@@ -140,11 +143,11 @@ def after_epoch(model: Any) -> bool:
     if not workers:
         return model.stop_training
     ballot = _ballots.get(id(model))
-    own = [bool(model.stop_training), bool(ballot and ballot.asked)]
+    wanted = model.stop_training and not (ballot and ballot.followed)
+    own = [bool(wanted), bool(ballot and ballot.asked)]
     stop, asked = map(any, zip(*workers.gather(own, "ending an epoch")))
-    if stop:
-        model.stop_training = True
-    elif asked:  # A callback has cleared the flag, to end that epoch only.
+    model.stop_training = stop
+    if asked and not stop:  # A callback has cleared it, to end that epoch only.
         _close(model)
         _open(model, workers)
     return stop

@@ -28,7 +28,7 @@ def stopped(strategy, after, slow=None, clear=False):
 
     def end_epoch(epoch, logs):
         epochs.append(epoch)
-        if clear:
+        if clear and after[place]:
             model.stop_training = False
         if "epoch" in after[place]:
             model.stop_training = True
@@ -53,6 +53,7 @@ def threads_after_an_error(strategy):
 CASES = {
     "all_but_one_is_slow": ({"after": [[1], [1]], "slow": 0}, [1]),
     "all_end_each_epoch": ({"after": [[1, 3, 4]] * 2, "clear": True}, [4]),
+    "chief_ends_an_epoch": ({"after": [[1], []], "clear": True}, [9, 10]),
     "chief": ({"after": [[1], []]}, [1, 2]),
     "worker_that_is_late": ({"after": [[], [5]], "slow": 1}, [5, 6]),
     "at_the_last_step": ({"after": [[], [4]], "slow": 1}, [4]),

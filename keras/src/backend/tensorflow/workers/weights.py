@@ -48,7 +48,7 @@ def compare(model: Any, when: str) -> None:
             f"Received: {received}"
         )
 
-    steps = getattr(getattr(model, "optimizer", None), "iterations", None)
+    steps = getattr(_optimizer(model), "_iterations", None)
     own = (
         rate,
         int(_local(steps)[0]) if isinstance(steps, backend.Variable) else 0,
@@ -93,11 +93,14 @@ def _shared(model: Any) -> list[Any]:
     ]
 
 
+def _optimizer(model: Any) -> Any:
+    optimizer = getattr(model, "optimizer", None)
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
 def _learning_rate(model: Any) -> float | None:
     """A schedule or function is not called. Its effect shows in the weights."""
-    optimizer = getattr(model, "optimizer", None)
-    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-    rate = getattr(optimizer, "_learning_rate", None)
+    rate = getattr(_optimizer(model), "_learning_rate", None)
     if not isinstance(rate, backend.Variable):
         return None
     return float(_local(rate)[0])
