@@ -20,6 +20,7 @@ import tensorflow as tf
 
 from keras.src.backend.tensorflow.workers import group
 from keras.src.backend.tensorflow.workers import pipelines
+from keras.src.trainers.data_adapters import array_data_adapter
 from keras.src.trainers.data_adapters import tf_dataset_adapter
 
 _KEPT = 512  # Notes. The pipeline runs ahead of the steps.
@@ -48,6 +49,7 @@ class Watch:
     def __init__(self, strategy: Any) -> None:
         self._workers = group.of_strategy(strategy)
         self._notes: Any = None
+        self._sizes = 0, 1  # Of arrays that need no notes: all rows, a batch's.
         self._unseeded = False
         self._iterator: Any = lambda: None
         self._pass = self._taken = self._executions = 0
@@ -55,6 +57,11 @@ class Watch:
     def tap(self, dataset: Any, adapter: Any) -> Any:
         """Returns `dataset`, noting its batches if they have to agree."""
         if not self._workers:
+            return dataset
+        targets = _target_leaves(dataset.element_spec)
+        arrays = isinstance(adapter, array_data_adapter.ArrayDataAdapter)
+        if arrays and not targets:  # To trace a stage would slow `predict`.
+            self._sizes = adapter._num_samples, adapter._batch_size
             return dataset
         own = isinstance(adapter, tf_dataset_adapter.TFDatasetAdapter)
         # Of a dataset that is distributed already, only the seeds can be seen.
@@ -68,7 +75,6 @@ class Watch:
         early = getattr(whole.options(), "experimental_warm_start", None)
         if whole is not dataset or early:
             return dataset
-        targets = _target_leaves(dataset.element_spec)
         if own and targets:
             random = pipelines.random_leaves(dataset)
             targets = [index for index in targets if not random[index]]
@@ -108,7 +114,11 @@ class Watch:
     def _latest(self) -> Any:
         """For each batch that was taken, its index and what `_note` found."""
         if self._notes is None:
-            return np.zeros((0, _WIDTH - 1))
+            rows, size = self._sizes
+            starts = range(0, rows, size)[: self._taken][-_COMPARED:]
+            return np.array(
+                [(i // size, min(size, rows - i), 0, 0, 1, 0) for i in starts]
+            )
         with tf.device("CPU:0"):
             notes = self._notes.lookup(np.arange(2 * _KEPT, dtype="int64"))
         notes = notes.numpy()

@@ -135,6 +135,7 @@ def inputs(place, strategy, folder):
         "loaded_classes": lambda: Loaded(np.arange(24)[place::2]),
         "loaded_one_hot": lambda: Loaded(np.eye(24)[place::2]),
         "batch_size": lambda: {"x": X, "batch_size": 4 + place},
+        "fewer_rows": lambda: {"x": X[place:], "batch_size": 6},
         "fewer_batches": lambda: (
             rows().batch(4).take(3 - place).filter(lambda x, y: True)
         ),
@@ -214,6 +215,7 @@ WRONG = {
     "labels": TARGETS,
     "long_epoch": TARGETS,
     "batch_size": "Batch 0 has 4 rows on worker 0; 5 rows on worker 1",
+    "fewer_rows": "Batch 1 has 6 rows on worker 0; 5 rows on worker 1",
     "fewer_batches": "batches so far is 3 on worker 0; 2 on worker 1",
 }
 RIGHT = (
