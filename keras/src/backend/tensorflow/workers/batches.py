@@ -248,7 +248,8 @@ def _difference(workers: group.WorkerGroup, notes: list[Any]) -> str:
         with np.errstate(all="ignore"):
             far = abs(sums - sums[0]) > _ROUNDING * np.sqrt(max(scales))
         bags = {table[common[-1]][-1] for table in tables}
-        if far.any() and (fixed.all() or len(bags) == 1 and bags != {0}):
+        reordered = len(bags) == 1 and bags != {0}
+        if far.any() and (fixed.all() or reordered):
             return (
                 f"Batch {index} has other targets on "
                 f"{workers.names(np.flatnonzero(far).tolist())} than on "

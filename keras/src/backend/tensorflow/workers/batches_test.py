@@ -11,6 +11,7 @@ import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import trainer
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
@@ -243,6 +244,8 @@ class BatchesTest(parameterized.TestCase):
 
     @parameterized.parameters(*RIGHT)
     def test_none_warns(self, name):
+        if name == "from_function" and version.__version__.startswith("3.8."):
+            self.skipTest("Keras takes such datasets from 3.9 on")
         self.assertEqual(self.workers.results(name), [[], []])
 
 

@@ -38,7 +38,8 @@ def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
             return result
         except tf.errors.OpError as error:
             mismatch = _MISMATCH.search(error.message)
-            if group.OUT_OF_STEP in error.message or started and not mismatch:
+            explained = group.OUT_OF_STEP in error.message
+            if explained or (started and not mismatch):
                 raise
             found = "The workers are out of step."
             if not mismatch:
