@@ -1,12 +1,11 @@
 """Measures what two workers spend in an epoch on checking that they agree.
 
-Run it as `tfpatch run -- python benchmarks/agreement.py`. The checks cost less than one epoch
-differs from the next, so each is timed where it runs, in CPU time, and set against its epoch.
-The models are those of fit.py.
+Run it as `tfpatch run --workers 2 -- python benchmarks/agreement.py`. The checks cost less than
+one epoch differs from the next, so each is timed where it runs, in CPU time, and set against its
+epoch. The models are those of fit.py, and the figures those of the first worker.
 """
 
 import argparse
-import functools
 import runpy
 import statistics
 import time
@@ -58,7 +57,7 @@ def measure(case: str, steps: int, strategy: Any) -> tuple[float, float, float, 
     def mark(*_: Any) -> None:
         marks.append((time.process_time(), sum(spent), sums.call_count))
 
-    counted = {"autospec": True, "side_effect": group.WorkerGroup._sum}
+    counted: dict[str, Any] = {"autospec": True, "side_effect": group.WorkerGroup._sum}
     with (
         timed(weights, "compare"),
         timed(stops, "after_step"),
@@ -76,16 +75,19 @@ def measure(case: str, steps: int, strategy: Any) -> tuple[float, float, float, 
 
 
 def main() -> None:
-    from keras.src.backend.tensorflow.distribute_test_util import Workers
+    import tensorflow as tf
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100, help="in an epoch")
     steps = parser.parse_args().steps
-    workers = Workers({case: functools.partial(measure, case, steps) for case in FIT["CASES"]})
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    results = {case: measure(case, steps, strategy) for case in FIT["CASES"]}
+    strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None)  # None leaves early.
+    if strategy.cluster_resolver.task_id:
+        return
     print("| Model | Epoch, ms | Checks, ms | Notes, ms | Share | Collectives |")
     print("|---|---|---|---|---|---|")
-    for case in FIT["CASES"]:
-        whole, checks, notes, count = map(statistics.mean, zip(*workers.results(case), strict=True))
+    for case, (whole, checks, notes, count) in results.items():
         times = " | ".join(f"{1e3 * seconds:.0f}" for seconds in (whole, checks, notes))
         print(f"| {case} | {times} | {(checks + notes) / whole:.2%} | {count} |")
 

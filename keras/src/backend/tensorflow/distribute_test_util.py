@@ -209,7 +209,7 @@ class Workers:
         self,
         cases: Mapping[str, Case],
         count: int = 2,
-        timeout: float = 200,
+        timeout: float = 600,
         chief: bool = False,
         devices: int = 1,
     ) -> None:

@@ -10,7 +10,6 @@ import zlib
 from typing import Any
 from typing import NoReturn
 
-import ml_dtypes
 import numpy as np
 import tensorflow as tf
 
@@ -116,9 +115,9 @@ def _local(variable: Any) -> Any:
 
 def _epsilon(variable: Any) -> float:
     dtype = tf.as_dtype(variable.dtype).real_dtype
-    if not dtype.is_floating:
+    if dtype.name not in ("bfloat16", "float16", "float32", "float64"):
         return 0.0
-    return float(ml_dtypes.finfo(dtype.as_numpy_dtype).eps)
+    return 2.0**-7 if dtype == tf.bfloat16 else float(np.finfo(dtype.name).eps)
 
 
 def _sketch(values: Any) -> list[float]:
