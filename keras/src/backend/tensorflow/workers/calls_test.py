@@ -62,7 +62,7 @@ def chief_on_its_own(strategy):
 
     def look(epoch, logs):
         if util.place(strategy) == 0:
-            model(checks.X), model.predict_on_batch(checks.X)
+            model(checks.X)
 
     return checks.error_of(checks.fit, model, steps=1, on_epoch_end=look)
 

@@ -190,6 +190,8 @@ def two_devices_each(strategy):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "The workers")
         trained = util.fit(model, data.batch(11), epochs=2)
+    if util.place(strategy) == 0:
+        model.predict_on_batch(X)  # It takes no collective.
     outputs = model.predict(X, batch_size=11, verbose=0)
     if util.place(strategy):
         model.optimizer.learning_rate = 0.5
