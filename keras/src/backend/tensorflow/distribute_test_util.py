@@ -298,4 +298,6 @@ def _work(
         out.with_suffix(".tmp").write_bytes(pickle.dumps(outcomes))
         out.with_suffix(".tmp").replace(out)
     # No worker leaves while another still needs it.
-    strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None)
+    with contextlib.suppress(tf.errors.OpError):  # A case may end the cluster.
+        one = strategy.run(lambda: tf.constant(1.0))
+        strategy.reduce("SUM", one, axis=None)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from typing import Any
 from typing import Callable
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from keras.src.backend.tensorflow.workers import group
 from keras.src.backend.tensorflow.workers import releases
@@ -47,6 +49,10 @@ def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
                     f"A worker has failed, or left without calling `{name}`."
                 )
             message = f"{found} {group.OUT_OF_STEP} Cause: {error.message}"
+            if mismatch:  # Only the later worker notices. The others wait.
+                with contextlib.suppress(ValueError, tf.errors.OpError):
+                    report = context.context().report_error_to_cluster
+                    report(error.error_code, message)
             # The type stays, since programs catch it to restart.
             raise type(error)(error.node_def, error.op, message) from None
 

@@ -1,13 +1,11 @@
 """Tests the errors of two real workers that make different calls."""
 
-import tempfile
 from unittest import mock
 
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
-from keras.src import callbacks
 from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow import trainer
@@ -73,13 +71,15 @@ def predict_on_chief(strategy):
     return checks.error_of(checks.fit, model, steps=1, **hook)
 
 
-def backup_on_chief(strategy):
+def collective_on_chief(strategy):
     """Comes last, since TensorFlow may give up on the cluster."""
-    with tempfile.TemporaryDirectory() as folder:
-        used = (
-            [] if util.place(strategy) else [callbacks.BackupAndRestore(folder)]
-        )
-        return checks.error_of(checks.fit, checks.fresh_model(strategy), *used)
+
+    def reduce(epoch, logs):
+        if util.place(strategy) == 0:
+            strategy.reduce("SUM", tf.ones(3), axis=None)
+
+    model = checks.fresh_model(strategy)
+    return checks.error_of(checks.fit, model, steps=1, on_epoch_end=reduce)
 
 
 ERRORS = {
@@ -89,7 +89,7 @@ ERRORS = {
     "other_patches": "patches.*tensorflow.trainer` on worker 1 differs",
     "chief_on_its_own": "^$",
     "predict_on_chief": "out of step .worker 0: starting `predict`; worker 1",
-    "backup_on_chief": "out of step.*`BackupAndRestore` on some workers only",
+    "collective_on_chief": "out of step.*on some workers only.*Cause:",
 }
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import tempfile
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from keras.src import callbacks
 from keras.src import layers
 from keras.src import losses
 from keras.src import models
@@ -199,14 +201,30 @@ def two_devices_each(strategy):
     return (trained, outputs), error
 
 
+def backup_on_chief(strategy):
+    with tempfile.TemporaryDirectory() as folder:
+        backup = callbacks.BackupAndRestore(folder)
+        used = [] if util.place(strategy) else [backup]
+        return checks.error_of(checks.fit, checks.fresh_model(strategy), *used)
+
+
 @pytest.mark.slow
 class ChiefAndWorkerTest(absltest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cases = {"train": two_devices_each, "backup": backup_on_chief}
+        cls.workers = util.Workers(cases, chief=True, devices=2)
+
     def test_with_two_devices_each(self):
-        workers = util.Workers({"x": two_devices_each}, chief=True, devices=2)
         expected, _ = two_devices_each(util.one_device())
-        for result, error in workers.results("x"):
+        for result, error in self.workers.results("train"):
             util.assert_same(result, expected)
             self.assertIn("0.01 on the chief; 0.5 on worker 0", error)
+
+    def test_a_backup_on_the_chief_alone_raises_on_both(self):
+        for error in self.workers.results("backup"):
+            self.assertRegex(error, "out of step .the chief: .*BackupAndRest")
 
 
 if __name__ == "__main__":
