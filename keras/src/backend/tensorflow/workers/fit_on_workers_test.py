@@ -2,6 +2,8 @@
 
 import functools
 import random
+import tempfile
+import warnings
 
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from keras.src import callbacks
 from keras.src import layers
 from keras.src import losses
 from keras.src import models
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow.workers import checks_test_util as checks
 from keras.src.trainers import data_adapters
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 from keras.src.utils import rng_utils
@@ -179,6 +183,48 @@ class MoreWorkersTest(parameterized.TestCase):
         expected = SLOW[name](util.one_device())
         for result in self.workers.results(name):
             util.assert_same(result, expected)
+
+
+def two_devices_each(strategy):
+    """The last batch leaves replicas empty. Nothing here may warn."""
+    model = compiled(strategy)
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(13, seed=1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "The workers")
+        trained = util.fit(model, data.batch(11), epochs=2)
+    if util.place(strategy) == 0:
+        model.predict_on_batch(X)  # It takes no collective.
+    outputs = model.predict(X, batch_size=11, verbose=0)
+    if util.place(strategy):
+        model.optimizer.learning_rate = 0.5
+    error = checks.error_of(model.evaluate, X, Y, verbose=0)
+    return (trained, outputs), error
+
+
+def backup_on_chief(strategy):
+    with tempfile.TemporaryDirectory() as folder:
+        backup = callbacks.BackupAndRestore(folder)
+        used = [] if util.place(strategy) else [backup]
+        return checks.error_of(checks.fit, checks.fresh_model(strategy), *used)
+
+
+@pytest.mark.slow
+class ChiefAndWorkerTest(absltest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cases = {"train": two_devices_each, "backup": backup_on_chief}
+        cls.workers = util.Workers(cases, chief=True, devices=2)
+
+    def test_with_two_devices_each(self):
+        expected, _ = two_devices_each(util.one_device())
+        for result, error in self.workers.results("train"):
+            util.assert_same(result, expected)
+            self.assertIn("0.01 on the chief; 0.5 on worker 0", error)
+
+    def test_a_backup_on_the_chief_alone_raises_on_both(self):
+        for error in self.workers.results("backup"):
+            self.assertRegex(error, "out of step .the chief: .*BackupAndRest")
 
 
 if __name__ == "__main__":

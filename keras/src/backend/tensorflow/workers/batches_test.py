@@ -1,0 +1,253 @@
+"""Tests the warning of two real workers that make different batches."""
+
+import functools
+import os
+import tempfile
+import time
+import warnings
+
+import numpy as np
+import tensorflow as tf
+from absl.testing import absltest
+from absl.testing import parameterized
+
+from keras.src import version
+from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow import trainer
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
+
+
+def setUpModule():
+    util.split_cpu()
+
+
+X, Y = util.arrays(12)
+POLICIES = tf.data.experimental.AutoShardPolicy
+
+
+def rows(x=X, y=Y):
+    return tf.data.Dataset.from_tensor_slices((x, y))
+
+
+def noisy(value):
+    return value + tf.random.normal(tf.shape(value))
+
+
+def with_policy(data, policy):
+    options = tf.data.Options()
+    options.experimental_distribute.auto_shard_policy = policy
+    return data.with_options(options)
+
+
+def from_files(folder):
+    paths = [os.path.join(folder, name) for name in "ab"]
+    for path, values in zip(paths, (range(8), range(8, 12))):
+        np.savetxt(path, values)
+    lines = tf.data.TextLineDataset(paths).map(tf.strings.to_number)
+    return lines.map(lambda value: (value, value)).shuffle(4).batch(4)
+
+
+def peeked(place):
+    data = rows().shuffle(12, seed=1).map(lambda x, y: (noisy(x), y)).batch(6)
+    if place:
+        next(iter(data))
+    return data
+
+
+def generator(order):
+    return ((X[part], Y[part]) for part in np.split(order, 3))
+
+
+def labels(place):
+    words = tf.ragged.constant([[str(i)] * (i % 3) for i in range(12)])
+    return rows(y={"words": words}).shuffle(12, seed=place).batch(12)
+
+
+def python_noise(x, y):
+    return x, tf.numpy_function(np.random.permutation, [y], y.dtype)
+
+
+class Loaded(PyDataset):
+    """Two batches, which are made in Python."""
+
+    def __init__(self, y, change=np.array):
+        super().__init__()
+        self.y, self.change = y, change
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        part = slice(6 * index, 6 * index + 6)
+        return X[part], self.change(self.y[part])
+
+
+def flipped_masks(place):
+    masks = np.tile(np.eye(2, dtype="int32"), (12, 1, 1))
+    return Loaded(masks, lambda y: y[:, ::-1] if place else y)
+
+
+def mixed_labels(place):
+    """Only one worker happens to mix these batches."""
+    mixed = Loaded(np.eye(12), lambda y: y + 0.3 * place * (y[::-1] - y))
+    return tf.data.Dataset.from_generator(
+        lambda: (mixed[index] for index in range(2)),
+        output_signature=(
+            tf.TensorSpec((None, 4)),
+            tf.TensorSpec((None, 12)),
+        ),
+    )
+
+
+def mixed_with_a_partner():
+    pairs = tf.data.Dataset.zip((rows(), rows().shuffle(12)))
+    return pairs.map(lambda a, b: (a[0] + b[0], a[1] + b[1])).batch(12)
+
+
+def smoothed(place):
+    """A callback moves such a variable while the pipeline runs ahead."""
+    amount = tf.Variable(0.1 * place)
+    return rows().batch(12).map(lambda x, y: (x, y + amount))
+
+
+def started_early():
+    options = tf.data.Options()
+    options.experimental_warm_start = True
+    data = rows().shuffle(12, seed=1).batch(4).with_options(options)
+    return data.prefetch(1)
+
+
+def inputs(place, strategy, folder):
+    """For each case, a function that gives its data, or all its arguments."""
+    distribute = strategy.experimental_distribute_dataset
+    own = rows().shard(2, place)
+    return {
+        "unseeded": lambda: rows().shuffle(12).batch(4),
+        "unseeded_distributed": lambda: distribute(rows().shuffle(9).batch(12)),
+        "files_by_rows": lambda: with_policy(from_files(folder), POLICIES.DATA),
+        "peeked": lambda: peeked(place),
+        "sliced": lambda: {"x": X[place::2], "y": Y[place::2], "batch_size": 6},
+        "sharded": lambda: own.batch(6),
+        "generator": lambda: generator(np.roll(np.arange(12), place)),
+        "labels": lambda: labels(place),
+        "numbered": lambda: (
+            rows().shuffle(12).enumerate().map(lambda _, row: row).batch(12)
+        ),
+        "loaded_classes": lambda: Loaded(np.arange(24)[place::2]),
+        "loaded_one_hot": lambda: Loaded(np.eye(24)[place::2]),
+        "batch_size": lambda: {"x": X, "batch_size": 4 + place},
+        "fewer_rows": lambda: {"x": X[place:], "batch_size": 6},
+        "fewer_batches": lambda: (
+            rows().batch(4).take(3 - place).filter(lambda x, y: True)
+        ),
+        "long_epoch": lambda: {
+            "x": own.batch(2).repeat(),
+            "steps_per_epoch": 10**6,
+        },
+        # These are right.
+        "augmented_inputs": lambda: peeked(0),
+        "augmented_arrays": lambda: {"x": X + place, "y": Y, "batch_size": 5},
+        "augmented_targets": lambda: (
+            rows().map(tf.function(lambda x, y: (x, noisy(y)))).batch(12)
+        ),
+        "augmented_in_python": lambda: rows().batch(12).map(python_noise),
+        "flipped_masks": lambda: flipped_masks(place),
+        "flipped_angles": lambda: Loaded(Y[:, 0] * (-1) ** place),
+        "mixed_labels": lambda: mixed_labels(place),
+        "mixed_with_a_partner": mixed_with_a_partner,
+        "smoothed": lambda: smoothed(place),
+        "started_early": started_early,
+        "rounding": lambda: rows(y=Y * (1 + 1e-6 * place)).batch(12),
+        "nan": lambda: rows(y=Y * np.nan).batch(12),
+        "files": lambda: from_files(folder),
+        "not_sharded": lambda: with_policy(
+            own.shuffle(6).batch(6), POLICIES.OFF
+        ),
+        "from_function": lambda: strategy.distribute_datasets_from_function(
+            lambda _: own.shuffle(6).batch(6)
+        ),
+        "part_of_a_pass": lambda: {
+            "x": rows().shuffle(12, seed=1).batch(2).repeat().prefetch(place),
+            "steps_per_epoch": 4,
+            "steps_per_execution": 2,
+        },
+    }
+
+
+def warned(name, strategy):
+    tf.random.set_seed(None)
+    with tempfile.TemporaryDirectory() as folder:
+        kwargs = inputs(util.place(strategy), strategy, folder)[name]()
+        if not isinstance(kwargs, dict):
+            kwargs = {"x": kwargs}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            epochs = trainer.TFEpochIterator(strategy, **kwargs)
+            late = name == "started_early" and util.place(strategy)
+            run(epochs, 2 if name in TWICE else 1, 0.3 * late)
+    return [str(w.message) for w in caught if "workers" in str(w.message)]
+
+
+def run(epochs, count, pause):
+    """Takes the batches of `count` epochs, but leaves a long one early."""
+    for _ in range(count):
+        with epochs.catch_stop_iteration():
+            for number, (*_, iterator) in enumerate(epochs):
+                for _ in range(epochs.steps_per_execution):
+                    next(iterator)
+                if number == 9:
+                    return
+            time.sleep(pause)
+
+
+UNSEEDED = "`shuffle` has no seed on workers 0, 1"
+TARGETS = "other targets on worker 1 than on worker 0"
+WRONG = {
+    "unseeded": UNSEEDED,
+    "unseeded_distributed": UNSEEDED,
+    "files_by_rows": UNSEEDED,
+    "numbered": UNSEEDED,
+    "peeked": TARGETS,
+    "loaded_classes": TARGETS,
+    "loaded_one_hot": TARGETS,
+    "sliced": TARGETS,
+    "sharded": TARGETS,
+    "generator": TARGETS,
+    "labels": TARGETS,
+    "long_epoch": TARGETS,
+    "batch_size": "Batch 0 has 4 rows on worker 0; 5 rows on worker 1",
+    "fewer_rows": "Batch 1 has 6 rows on worker 0; 5 rows on worker 1",
+    "fewer_batches": "batches so far is 3 on worker 0; 2 on worker 1",
+}
+RIGHT = (
+    *("augmented_inputs", "augmented_arrays", "augmented_targets"),
+    *("augmented_in_python", "rounding", "nan", "files", "not_sharded"),
+    *("from_function", "part_of_a_pass", "flipped_masks", "flipped_angles"),
+    *("mixed_labels", "mixed_with_a_partner", "smoothed", "started_early"),
+)
+TWICE = ("unseeded", "augmented_inputs", "part_of_a_pass", "started_early")
+
+
+class BatchesTest(parameterized.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.workers = util.Workers(
+            {name: functools.partial(warned, name) for name in (*WRONG, *RIGHT)}
+        )
+
+    @parameterized.parameters(*WRONG)
+    def test_all_workers_warn_once(self, name):
+        for messages in self.workers.results(name):
+            self.assertLen(messages, 1)
+            self.assertRegex(messages[0], f"{WRONG[name]}.*seed=0")
+
+    @parameterized.parameters(*RIGHT)
+    def test_none_warns(self, name):
+        if name == "from_function" and version.__version__.startswith("3.8."):
+            self.skipTest("Keras takes such datasets from 3.9 on")
+        self.assertEqual(self.workers.results(name), [[], []])
+
+
+if __name__ == "__main__":
+    absltest.main()
