@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
+from typing import Sequence
 
 from keras.src import backend
-from keras.src import ops
+from keras.src.utils.module_utils import tensorflow as tf
 
 
 def is_tensor(x: Any) -> bool:
     """Like `ops.is_tensor`, but quick for the parts of a plain shape."""
-    return not isinstance(x, (int, float, list, tuple)) and ops.is_tensor(x)
+    if isinstance(x, (int, float, list, tuple)):
+        return False
+    from keras.src import ops  # The ops import this module.
+
+    return ops.is_tensor(x)
 
 
 def resolve(x: Any) -> Any:
@@ -44,3 +50,65 @@ def unstack(shape: Any) -> tuple[Any, ...]:
     vector = resolve(shape)
     dims = [vector[axis] for axis in range(rank)]
     return tuple(dims if is_tensor(vector) else map(int, dims))
+
+
+# Only TensorFlow traces with dimensions that are unknown until run time. It
+# does so under any backend, for the preprocessing layers of a `tf.data`
+# pipeline. On other values, what follows is plain Python and adds no op.
+
+
+def is_symbolic(*values: Any) -> bool:
+    """Whether any of the values is a tensor of a TensorFlow graph."""
+    return any(
+        not isinstance(x, int)
+        and "tensorflow" in sys.modules
+        and tf.is_symbolic_tensor(x)
+        for x in values
+    )
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """`x.shape`, with a scalar tensor for each unknown dimension."""
+    dims = tuple(x.shape)
+    if not is_symbolic(x) or None not in dims:
+        return dims
+    sizes = tf.shape(x)
+    return tuple(sizes[i] if dim is None else dim for i, dim in enumerate(dims))
+
+
+def size(x: Any, axis: int) -> Any:
+    """`x.shape[axis]`, or a scalar tensor if that is unknown."""
+    dim = x.shape[axis]
+    return tf.shape(x)[axis] if dim is None and is_symbolic(x) else dim
+
+
+def cast(dim: Any, dtype: Any) -> Any:
+    """Lets `dim` take part in arithmetic of `dtype`, as a Python int can."""
+    return tf.cast(dim, dtype) if is_symbolic(dim) else dim
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return tf.maximum(a, b) if is_symbolic(a, b) else max(a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    return tf.minimum(a, b) if is_symbolic(a, b) else min(a, b)
+
+
+def fails(condition: Any, message: str) -> Any:
+    """Returns `condition`, for the caller to raise an error if it is true.
+
+    One that is unknown while tracing counts as false. The graph then raises
+    `message` if it turns out to be true.
+    """
+    if not is_symbolic(condition):
+        return condition
+    tf.debugging.Assert(tf.logical_not(condition), [message])
+    return False
+
+
+def differ(a: Sequence[Any], b: Sequence[Any], message: str) -> bool:
+    """`fails(a != b, message)` for two results of `shape`."""
+    return len(a) != len(b) or any(
+        fails(m != n, message) for m, n in zip(a, b) if m is not n
+    )

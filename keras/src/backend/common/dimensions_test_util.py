@@ -1,0 +1,85 @@
+"""Compares a trace whose dimensions are unknown with eager execution."""
+
+from __future__ import annotations
+
+import unittest
+from typing import Any
+from typing import Callable
+from typing import Sequence
+
+import numpy as np
+
+from keras.src import backend
+from keras.src import testing
+from keras.src import tree
+from keras.src.utils.module_utils import tensorflow as tf
+
+
+def floats(*shape: int) -> Any:
+    return np.random.RandomState(sum(shape)).rand(*shape).astype("float32")
+
+
+def ints(*shape: int, below: int = 9) -> Any:
+    return (floats(*shape) * below).astype("int32")
+
+
+def trace(
+    fn: Callable[..., Any], *shapes: Any, jit_compile: bool = False
+) -> Any:
+    """`fn` for arguments of these shapes. An array stands for any like it."""
+    signature = [
+        tf.TensorSpec([None] * x.ndim, x.dtype)
+        if isinstance(x, np.ndarray)
+        else tf.TensorSpec(x)
+        for x in shapes
+    ]
+    return tf.function(
+        lambda *args: fn(*args),
+        input_signature=signature,
+        jit_compile=jit_compile,
+        autograph=False,
+    )
+
+
+@unittest.skipUnless(
+    backend.backend() == "tensorflow", "Other backends trace static shapes."
+)
+class TestCase(testing.TestCase):
+    def assertLikeEager(
+        self,
+        fn: Callable[..., Any],
+        *calls: Any,
+        shapes: Sequence[Any] | None = None,
+        layer: Any = None,
+        jit_compile: bool = False,
+        tolerance: float = 1e-5,
+    ) -> None:
+        """Runs one trace of `fn` on each of `calls`: an array, or a tuple.
+
+        Both start from the same state of `layer`, and have to end in the same.
+        """
+        calls = tuple(x if isinstance(x, tuple) else (x,) for x in calls)
+        traced = trace(fn, *(shapes or calls[0]), jit_compile=jit_compile)
+        variables = layer.variables if layer else []
+        for arrays in calls:
+            state, results = [v.numpy() for v in variables], []
+            for function in (fn, traced):
+                for variable, value in zip(variables, state):
+                    variable.assign(value)
+                outputs = tree.flatten(function(*map(tf.constant, arrays)))
+                results.append([np.array(x) for x in outputs + variables])
+            self.assertEqual(
+                [(x.shape, x.dtype) for x in results[1]],
+                [(x.shape, x.dtype) for x in results[0]],
+            )
+            for expected, actual in zip(*results):
+                self.assertAllClose(
+                    actual, expected, atol=tolerance, rtol=tolerance
+                )
+
+    def assertFailsAtRunTime(
+        self, message: str, fn: Callable[..., Any], *arrays: Any
+    ) -> None:
+        function = trace(fn, *arrays).get_concrete_function()
+        with self.assertRaisesRegex(tf.errors.InvalidArgumentError, message):
+            function(*map(tf.constant, arrays))
