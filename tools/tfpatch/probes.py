@@ -153,6 +153,13 @@ def _step(targets: list[float], **options: float) -> str:
     return _number(model.get_weights()[0].item())
 
 
+def _time_distributed() -> str:
+    layer = tf.keras.layers.TimeDistributed(tf.keras.layers.Dense(2))
+    model = tf.keras.Sequential([tf.keras.Input((None, 3)), layer])
+    results = [model.predict(tf.ones([2, steps, 3]), verbose=0) for steps in (7, 5, 6)]
+    return ", ".join(str(result.shape[1]) for result in results)
+
+
 def _glorot(keras: Any = None) -> Any:
     return (keras or tf.keras).initializers.GlorotUniform(seed=1)
 
@@ -184,6 +191,7 @@ PROBES: dict[str, Callable[[], str]] = {
     "keras_float16": _keras_half,
     "clipping": lambda: _step([1.0, 1.0, 1.0, 1.0], clipnorm=0.5),
     "uneven_batch": lambda: _step([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 3.0]),
+    "time_distributed": _time_distributed,
 }
 
 
