@@ -1,0 +1,46 @@
+from keras.src import layers
+from keras.src import models
+from keras.src import ops
+from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import floats
+from keras.src.backend.common.dimensions_test_util import trace
+from keras.src.utils.module_utils import tensorflow as tf
+
+
+class TimeDistributedStateTest(dimensions_test_util.TestCase):
+    def check(self, inner, jit_compile=False):
+        layer = layers.TimeDistributed(inner)
+        layer.build((None, None, 3))
+
+        def step(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = layer(x, training=True)
+                loss = ops.sum(y**3) + sum(layer.losses)
+            return y, loss, tape.gradient(loss, x)
+
+        # As many rows as steps, so that only the state can differ.
+        self.assertLikeEager(
+            step,
+            floats(4, 4, 3),
+            floats(3, 3, 3),
+            shapes=[(None, None, 3)],
+            layer=layer,
+            jit_compile=jit_compile,
+            tolerance=1e-3,
+        )
+
+    def test_dropout_draws_a_mask_for_each_step(self):
+        self.check(layers.Dropout(0.5, seed=1))
+
+    def test_batch_normalization_is_updated_by_each_step(self):
+        self.check(layers.BatchNormalization(momentum=0.5), jit_compile=True)
+
+    def test_each_step_adds_its_loss(self):
+        self.check(models.Sequential([layers.ActivityRegularization(l2=1.0)]))
+
+    def test_a_layer_without_state_is_still_vectorized(self):
+        layer = layers.TimeDistributed(layers.Dense(2))
+        layer.build((None, None, 3))
+        graph = trace(layer, (None, None, 3)).get_concrete_function().graph
+        self.assertIn("MatMul", {op.type for op in graph.get_operations()})
