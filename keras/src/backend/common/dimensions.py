@@ -112,3 +112,10 @@ def differ(a: Sequence[Any], b: Sequence[Any], message: str) -> bool:
     return len(a) != len(b) or any(
         fails(m != n, message) for m, n in zip(a, b) if m is not n
     )
+
+
+def cond(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Calls one of two functions, and traces both only if it has to."""
+    if is_symbolic(condition):
+        return tf.cond(condition, if_true, if_false)
+    return if_true() if condition else if_false()
