@@ -1,0 +1,31 @@
+import numpy as np
+
+from keras.src import layers
+from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import floats
+from keras.src.utils.module_utils import tensorflow as tf
+
+
+def with_boxes(layer):
+    def call(images):
+        boxes = tf.constant([[[1.0, 2.0, 4.0, 5.0]], [[0.0, 1.0, 3.0, 3.0]]])
+        boxes = {"boxes": boxes, "labels": tf.constant([[1.0], [2.0]])}
+        return layer({"images": images, "bounding_boxes": boxes})
+
+    return call
+
+
+class RandomCropSizesTest(dimensions_test_util.TestCase):
+    def test_large_and_small_images(self):
+        layer = layers.RandomCrop(4, 5, seed=1, bounding_box_format="xyxy")
+        self.assertLikeEager(
+            with_boxes(layer),
+            *[floats(2, *size, 3) for size in [(8, 9), (3, 9), (9, 5)]],
+            layer=layer,
+        )
+
+    def test_dataset_of_varying_sizes(self):
+        images = tf.data.Dataset.range(3, 8).map(lambda n: tf.ones([n, 9, 3]))
+        cropped = images.map(layers.RandomCrop(4, 5, seed=1))
+        self.assertEqual(cropped.element_spec.shape, (4, 5, 3))
+        self.assertAllClose(next(iter(cropped.batch(5))), np.ones((5, 4, 5, 3)))
