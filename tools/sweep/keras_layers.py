@@ -149,7 +149,11 @@ case("Attention AdditiveAttention", "abC", "adC")
 call("Attention", lambda layer, *xs: layer(list(xs), use_causal_mask=True), "abc", "abc", dropout=0.5)
 _HEADS: dict[str, dict[str, int]] = {
     "MultiHeadAttention": {"num_heads": 2, "key_dim": 4},
-    "GroupQueryAttention": {"head_dim": 2, "num_query_heads": 4, "num_key_value_heads": 2},
+    "GroupQueryAttention GroupedQueryAttention": {
+        "head_dim": 2,
+        "num_query_heads": 4,
+        "num_key_value_heads": 2,
+    },
 }
 for _name, _heads in _HEADS.items():
     call(_name, lambda layer, x: layer(x, x, use_causal_mask=True), "abC", **_heads)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from typing import Any
-from typing import Sequence
 
 from keras.src import backend
 from keras.src.utils.module_utils import tensorflow as tf
@@ -67,8 +66,13 @@ def is_symbolic(*values: Any) -> bool:
     )
 
 
-def shape(x: Any) -> tuple[Any, ...]:
-    """`x.shape`, with a scalar tensor for each unknown dimension."""
+def shape(x: Any) -> Any:
+    """`x.shape`, with a scalar tensor for each unknown dimension.
+
+    If the rank is unknown too, the whole of it is one tensor.
+    """
+    if is_symbolic(x) and x.shape.rank is None:
+        return tf.shape(x)
     dims = tuple(x.shape)
     if not is_symbolic(x) or None not in dims:
         return dims
@@ -107,8 +111,13 @@ def fails(condition: Any, message: str) -> Any:
     return False
 
 
-def differ(a: Sequence[Any], b: Sequence[Any], message: str) -> bool:
+def differ(a: Any, b: Any, message: str) -> bool:
     """`fails(a != b, message)` for two results of `shape`."""
+    if is_symbolic(a, b):
+        a, b = (tf.cast(tf.convert_to_tensor(x), "int32") for x in (a, b))
+        m, n = tf.size(a), tf.size(b)
+        same = tf.reduce_all(tf.pad(a, [[0, n]]) == tf.pad(b, [[0, m]]))
+        return fails(~same | (m != n), message)
     return len(a) != len(b) or any(
         fails(m != n, message) for m, n in zip(a, b) if m is not n
     )

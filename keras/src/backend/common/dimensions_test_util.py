@@ -23,6 +23,17 @@ def ints(*shape: int, below: int = 9) -> Any:
     return (floats(*shape) * below).astype("int32")
 
 
+def with_boxes(layer: Any) -> Callable[[Any], Any]:
+    """Calls an image layer on two images, with a bounding box for each."""
+
+    def call(images: Any) -> Any:
+        boxes = tf.constant([[[1.0, 2.0, 4.0, 5.0]], [[0.0, 1.0, 3.0, 3.0]]])
+        boxes = {"boxes": boxes, "labels": tf.constant([[1.0], [2.0]])}
+        return layer({"images": images, "bounding_boxes": boxes})
+
+    return call
+
+
 def trace(
     fn: Callable[..., Any], *shapes: Any, jit_compile: bool = False
 ) -> Any:

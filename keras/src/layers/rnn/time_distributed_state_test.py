@@ -39,6 +39,52 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
     def test_each_step_adds_its_loss(self):
         self.check(models.Sequential([layers.ActivityRegularization(l2=1.0)]))
 
+    def test_an_inner_loop_under_xla(self):
+        layer = layers.TimeDistributed(layers.SimpleRNN(2))
+        layer.build((None, None, None, 3))
+        self.assertLikeEager(
+            layer,
+            floats(2, 2, 4, 3),
+            shapes=[(None, None, None, 3)],
+            jit_compile=True,
+        )
+
+    def test_stateless_call(self):
+        inner = [
+            layers.BatchNormalization(momentum=0.5),
+            layers.Dropout(0.5, seed=1),
+            layers.ActivityRegularization(l2=1.0),
+        ]
+        layer = layers.TimeDistributed(models.Sequential(inner))
+        layer.build((None, None, 3))
+
+        def step(x):
+            y, state, losses = layer.stateless_call(
+                [v + 1 for v in layer.trainable_variables],
+                [v + 1 for v in layer.non_trainable_variables],
+                x,
+                training=True,
+                return_losses=True,
+            )
+            return y, state, sum(losses)
+
+        self.assertLikeEager(
+            step, floats(4, 4, 3), shapes=[(None, None, 3)], layer=layer
+        )
+
+    def test_shape_inference_changes_no_state(self):
+        class Outer(layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.steps = layers.TimeDistributed(layers.BatchNormalization())
+
+            def call(self, x):
+                return self.steps(self.steps(x, training=True), training=True)
+
+        outer = Outer()
+        self.assertEqual(outer(layers.Input((None, 3))).shape, (None, None, 3))
+        self.assertAllClose(outer.steps.layer.moving_variance, [1.0] * 3)
+
     def test_a_layer_without_state_is_still_vectorized(self):
         layer = layers.TimeDistributed(layers.Dense(2))
         layer.build((None, None, 3))

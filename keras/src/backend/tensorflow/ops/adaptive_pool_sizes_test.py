@@ -2,6 +2,7 @@ from keras.src import ops
 from keras.src.backend.common import dimensions_test_util
 from keras.src.backend.common.dimensions_test_util import floats
 from keras.src.backend.common.dimensions_test_util import trace
+from keras.src.utils.module_utils import tensorflow as tf
 
 
 class AdaptivePoolSizesTest(dimensions_test_util.TestCase):
@@ -24,6 +25,15 @@ class AdaptivePoolSizesTest(dimensions_test_util.TestCase):
 
     def test_volumes(self):
         self.assertLikeEager(self.pools(2), floats(1, 5, 4, 7, 3))
+
+    def test_gradient_among_equal_elements(self):
+        def gradient(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = self.pools((3, 2))(x)
+            return tape.gradient(y, x)
+
+        self.assertLikeEager(gradient, floats(2, 7, 5, 3).round())
 
     def test_output_shape_is_static(self):
         traced = trace(self.pools((4, 3)), (None, None, None, 2))

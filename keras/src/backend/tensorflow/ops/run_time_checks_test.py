@@ -22,6 +22,14 @@ class RunTimeChecksTest(dimensions_test_util.TestCase):
         self.assertLikeEager(psnr, (x, x**2), shapes=[(None, 3), (2, None)])
         self.assertFailsAtRunTime("must match", psnr, x, floats(1, 3))
 
+    def test_unknown_rank(self):
+        psnr = trace(lambda x, y: ops.psnr(x, y, 1.0), None, None)
+        x = floats(2, 3)
+        self.assertAllClose(psnr(x, x**2), ops.psnr(x, x**2, 1.0))
+        for other in (x[:1], x[0], x[None]):
+            with self.assertRaisesRegex(Exception, "must match"):
+                psnr(x, other)
+
     def test_fft(self):
         x = floats(2, 3)
         self.assertLikeEager(

@@ -3,6 +3,7 @@ import unittest
 from keras.src import layers
 from keras.src.backend.common import dimensions_test_util
 from keras.src.backend.common.dimensions_test_util import floats
+from keras.src.backend.common.dimensions_test_util import with_boxes
 
 CLAHE = "ContrastLimitedAdaptiveHistogramEqualization"
 
@@ -25,6 +26,10 @@ class ImageLayerSizesTest(dimensions_test_util.TestCase):
 
     def test_random_perspective(self):
         self.check(layers.RandomPerspective((1.0, 1.0), seed=1))
+
+    def test_random_zoom_with_boxes(self):
+        layer = layers.RandomZoom(0.3, seed=1, bounding_box_format="xyxy")
+        self.assertLikeEager(with_boxes(layer), floats(2, 8, 9, 3), layer=layer)
 
     @unittest.skipUnless(hasattr(layers, "Mosaic"), "Not in this release.")
     def test_mosaic(self):
