@@ -63,6 +63,16 @@ def variants(session: nox.Session) -> None:
     script(session, "variants")
 
 
+@nox.session(python=False)
+@nox.parametrize("half", ["keras", "tf"], ids=["keras", "tf"])
+def sweep(session: nox.Session, half: str) -> None:
+    """Compares public ops and layers with eager execution. Takes --stock, and a pattern."""
+    flags = [argument for argument in session.posargs if argument == "--stock"]
+    pattern = [argument for argument in session.posargs if argument != "--stock"]
+    command = ["python", "-m", f"sweep.{half}_sweep", *pattern]
+    session.run(*TFPATCH, "run", *flags, "--", *command, env={"PYTHONPATH": str(ROOT / "tools")})
+
+
 @nox.session
 def harm(session: nox.Session) -> None:
     """Fails if one of Keras's own tests passes on stock only. Arguments: paths under keras/src."""

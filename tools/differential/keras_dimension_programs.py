@@ -100,7 +100,7 @@ def image_layers_on_static_shapes():
         layers.Equalization(bins=4),
         layers.ContrastLimitedAdaptiveHistogramEqualization(tile_grid_size=(2, 3)),
     ]
-    with_boxes = [layers.MixUp(seed=1, **boxed)]
+    with_boxes = [layers.MixUp(seed=1, **boxed), layers.RandomZoom(0.2, seed=1, **boxed)]
     for size in [(4, 5), (11, 5)]:
         with_boxes += [layers.RandomCrop(*size, seed=1, **boxed), layers.CenterCrop(*size, **boxed)]
     return [layer(x) for layer in plain], [layer(_boxes(x)) for layer in with_boxes]

@@ -17,8 +17,11 @@ import tensorflow as tf
 from sweep import keras_layers, keras_ops, law
 
 MODULES: dict[str, Any] = {"ops": keras_ops, "layers": keras_layers}
+XLA = "xla unknown"
 # XLA sees static shapes either way, and compiling takes most of the time.
-MODES = ("static", "unknown", "xla unknown")
+MODES = ("static", "unknown", XLA)
+SIZED_BY_VALUES = {"ops.unique"}  # With `size`, it pads by the number of values that it lacks.
+STRINGS = "strings and lookup tables"
 # By the name of the op or layer, the outcomes of each of its cases.
 Results = dict[str, list[dict[str, law.Outcome]]]
 
@@ -43,16 +46,19 @@ def subjects() -> Iterator[tuple[str, Any, list[Any]]]:
 
 def judge(name: str, case: law.Case, outcomes: dict[str, law.Outcome]) -> dict[str, law.Outcome]:
     """A layer may fail under XLA if it says so, and has to say so if it does."""
-    if not name.startswith("layers."):
-        return outcomes
-    claims_xla = all(x.supports_jit for x in case.function.layer._flatten_layers())  # type: ignore[attr-defined]
-    judged = dict(outcomes)
-    for mode, outcome in outcomes.items():
-        if claims_xla and outcome.verdict == "no kernel":
-            judged[mode] = law.Outcome("raises", f"it claims XLA, which lacks {outcome.detail}")
-        elif not claims_xla and law.MODES[mode].xla and outcome.verdict == "raises":
-            judged[mode] = law.Outcome("no kernel", "a shape that depends on values")
-    return judged
+    layer = getattr(case.function, "layer", None)
+    claims_xla = layer and all(x.supports_jit for x in layer._flatten_layers())
+    excused = not claims_xla if layer else name in SIZED_BY_VALUES
+    outcome = outcomes[XLA]
+    if claims_xla and outcome.verdict == "no kernel":
+        outcome = law.Outcome("raises", f"it claims XLA, which lacks {outcome.detail}")
+    elif excused and outcome.verdict == "raises" and "compile-time constant" in outcome.detail:
+        outcome = law.Outcome("no kernel", "a size that depends on values")
+    elif excused and outcome.verdict == "raises" and re.search("DT_STRING|Table", outcome.detail):
+        outcome = law.Outcome("no kernel", STRINGS)
+    elif outcome.verdict == "no kernel" and outcome.detail in ("_Arg", "LookupTableFindV2"):
+        outcome = law.Outcome("no kernel", STRINGS)
+    return {**outcomes, XLA: outcome}
 
 
 def report(results: Results) -> int:
@@ -85,6 +91,8 @@ def main(pattern: str = "") -> int:
         for make in makers if re.search(pattern, name) else ():
             case = make(subject)
             results[name].append(judge(name, case, law.check(case, MODES)))
+    if not results:
+        sys.exit(f"No op or layer matches {pattern!r}.")
     for name in uncovered():
         print(f"{name} has neither a case nor a reason")
     return int(bool(report(results) or uncovered()))

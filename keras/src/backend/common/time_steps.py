@@ -22,7 +22,6 @@ _HARMLESS = frozenset(
         "ResourceGatherNd",
         "StatefulPartitionedCall",
         "VariableShape",
-        "While",
     )
 )
 
@@ -31,10 +30,9 @@ def _needs_a_loop(graph: Any) -> bool:
     proto = graph.as_graph_def()
     bodies = [proto.node, *(f.node_def for f in proto.library.function)]
     ops = {node.op for body in bodies for node in body}
-    # XLA cannot compile what TensorFlow makes of a loop when it vectorizes.
-    if tf.__internal__.get_enclosing_xla_context():
-        if ops & {"While", "StatelessWhile"}:
-            return True
+    # A vectorized loop has no gradient, and XLA cannot compile it.
+    if ops & {"While", "StatelessWhile"}:
+        return True
     return any(graph.op_def_for_type(op).is_stateful for op in ops - _HARMLESS)
 
 
@@ -67,8 +65,8 @@ def _value(scope: Any, variable: Any) -> Any:
 def map_in_order(layer: Any, step: Callable[[Any], Any], inputs: Any) -> Any:
     """Stacks `step(i)` for each row of `inputs`, one after the other.
 
-    Returns `None` if `step` neither changes state nor adds a loss to `layer`,
-    so that the caller is free to vectorize it.
+    Returns `None` if `step` changes no state, adds no loss to `layer` and holds
+    no loop, so that the caller is free to vectorize it.
     """
     outer = get_stateless_scope()
     collects = outer is not None and outer.collect_losses

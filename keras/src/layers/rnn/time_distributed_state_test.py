@@ -8,9 +8,9 @@ from keras.src.utils.module_utils import tensorflow as tf
 
 
 class TimeDistributedStateTest(dimensions_test_util.TestCase):
-    def check(self, inner, jit_compile=False):
+    def check(self, inner, jit_compile=False, inner_shape=(3,)):
         layer = layers.TimeDistributed(inner)
-        layer.build((None, None, 3))
+        layer.build((None, None, *inner_shape))
 
         def step(x):
             with tf.GradientTape() as tape:
@@ -22,9 +22,9 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
         # As many rows as steps, so that only the state can differ.
         self.assertLikeEager(
             step,
-            floats(4, 4, 3),
-            floats(3, 3, 3),
-            shapes=[(None, None, 3)],
+            floats(4, 4, *inner_shape),
+            floats(3, 3, *inner_shape),
+            shapes=[(None, None, *inner_shape)],
             layer=layer,
             jit_compile=jit_compile,
             tolerance=1e-3,
@@ -39,15 +39,8 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
     def test_each_step_adds_its_loss(self):
         self.check(models.Sequential([layers.ActivityRegularization(l2=1.0)]))
 
-    def test_an_inner_loop_under_xla(self):
-        layer = layers.TimeDistributed(layers.SimpleRNN(2))
-        layer.build((None, None, None, 3))
-        self.assertLikeEager(
-            layer,
-            floats(2, 2, 4, 3),
-            shapes=[(None, None, None, 3)],
-            jit_compile=True,
-        )
+    def test_an_inner_loop(self):
+        self.check(layers.SimpleRNN(2), inner_shape=(2, 3))
 
     def test_stateless_call(self):
         inner = [
