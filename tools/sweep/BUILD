@@ -1,3 +1,3 @@
 load("//tools/bazel:defs.bzl", "pytest_package")
 
-pytest_package(data = glob(["*.py"]))
+pytest_package(data = glob(["*.py", "*.txt"]))

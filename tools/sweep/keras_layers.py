@@ -1,4 +1,4 @@
-"""The cases of `keras.layers`. Each layer is called in training, on the state that it began with."""
+"""The cases of `keras.layers`. Each layer is called in training, always on its first state."""
 
 import functools
 import inspect
@@ -45,7 +45,9 @@ class Call:
                 for i, x in enumerate(inputs)
             ]
             try:
-                self.body(self.layer, *map(keras.KerasTensor, shapes, [x.dtype.name for x in inputs]))
+                self.body(
+                    self.layer, *map(keras.KerasTensor, shapes, [x.dtype.name for x in inputs])
+                )
             except Exception:  # noqa: BLE001 - if it matters, the traces fail too.
                 self(*inputs)
             self.state = [v.numpy() for v in self.layer.variables]
@@ -69,7 +71,9 @@ def call(names: str, body: Callable[..., Any], *inputs: Array | str, **kwargs: A
         seeded = any("seed" in v.path for v in layer.variables) or "dropout" in kwargs
         # These draw for the chosen layer eagerly, and for every layer in a trace: any pixel goes.
         tolerance = 255 if cls.__name__ in ("AugMix", "RandAugment") else 1e-3
-        return Case(function, **function.spec, reset=function.reset, random=seeded, tolerance=tolerance)
+        return Case(
+            function, **function.spec, reset=function.reset, random=seeded, tolerance=tolerance
+        )
 
     for name in names.split():
         CASES[name].append(make)
@@ -146,7 +150,9 @@ case("Reshape", "abe", target_shape=(-1, 2))
 # Attention and recurrence
 
 case("Attention AdditiveAttention", "abC", "adC")
-call("Attention", lambda layer, *xs: layer(list(xs), use_causal_mask=True), "abc", "abc", dropout=0.5)
+call(
+    "Attention", lambda layer, *xs: layer(list(xs), use_causal_mask=True), "abc", "abc", dropout=0.5
+)
 _HEADS: dict[str, dict[str, int]] = {
     "MultiHeadAttention": {"num_heads": 2, "key_dim": 4},
     "GroupQueryAttention GroupedQueryAttention": {
@@ -206,7 +212,9 @@ case("HashedCrossing", ints("b"), ints("b"), num_bins=4)
 case("HashedCrossing", ints("b"), ints("b"), num_bins=4, output_mode="one_hot")
 case("Normalization", "abC", mean=[1, 2, 3], variance=[1, 2, 3])
 case("Rescaling", "abc", scale=2.0, offset=1.0)
-case("Pipeline", "ahwc", layers=functools.partial(lambda: [layers.Rescaling(2), layers.RandomFlip()]))
+case(
+    "Pipeline", "ahwc", layers=functools.partial(lambda: [layers.Rescaling(2), layers.RandomFlip()])
+)
 case("MelSpectrogram", "ah", fft_length=8, sequence_stride=2, num_mel_bins=3)
 for _padding in ("valid", "same"):
     case("STFTSpectrogram", "ahC", frame_length=4, frame_step=2, padding=_padding)
@@ -246,7 +254,15 @@ for _names, _kwargs, _takes_boxes in _IMAGES:
     if _takes_boxes:
         _kwargs = {**_kwargs, "bounding_box_format": "xyxy"}
         call(_names, _with_boxes, pixels("ahwC"), _BOXES, "ad", **_kwargs)
-call("MaxNumBoundingBoxes", _with_boxes, "ahwC", _BOXES, "ad", max_number=3, bounding_box_format="xyxy")
+call(
+    "MaxNumBoundingBoxes",
+    _with_boxes,
+    "ahwC",
+    _BOXES,
+    "ad",
+    max_number=3,
+    bounding_box_format="xyxy",
+)
 call(
     "CutMix Mosaic",
     lambda layer, x, y, masks: layer({"images": x, "labels": y, "segmentation_masks": masks}),

@@ -21,7 +21,7 @@ XLA = "xla unknown"
 # XLA sees static shapes either way, and compiling takes most of the time.
 MODES = ("static", "unknown", XLA)
 SIZED_BY_VALUES = {"ops.unique"}  # With `size`, it pads by the number of values that it lacks.
-STRINGS = "strings and lookup tables"
+_TABLES = re.compile("^_Arg$|DT_STRING|Table")
 # By the name of the op or layer, the outcomes of each of its cases.
 Results = dict[str, list[dict[str, law.Outcome]]]
 
@@ -54,10 +54,8 @@ def judge(name: str, case: law.Case, outcomes: dict[str, law.Outcome]) -> dict[s
         outcome = law.Outcome("raises", f"it claims XLA, which lacks {outcome.detail}")
     elif excused and outcome.verdict == "raises" and "compile-time constant" in outcome.detail:
         outcome = law.Outcome("no kernel", "a size that depends on values")
-    elif excused and outcome.verdict == "raises" and re.search("DT_STRING|Table", outcome.detail):
-        outcome = law.Outcome("no kernel", STRINGS)
-    elif outcome.verdict == "no kernel" and outcome.detail in ("_Arg", "LookupTableFindV2"):
-        outcome = law.Outcome("no kernel", STRINGS)
+    elif (excused or outcome.verdict == "no kernel") and _TABLES.search(outcome.detail):
+        outcome = law.Outcome("no kernel", "strings and lookup tables")
     return {**outcomes, XLA: outcome}
 
 
@@ -72,7 +70,9 @@ def report(results: Results) -> int:
                     lacking[outcome.detail][f"`{name}`"] = None
                 elif not outcome.lawful:
                     broken[name].add(outcome.verdict)
-                    print(f"{name}, case {number}, {mode}: {outcome.verdict}: {outcome.detail:.200}")
+                    print(
+                        f"{name}, case {number}, {mode}: {outcome.verdict}: {outcome.detail:.200}"
+                    )
     print("\n| XLA lacks | Which stops |\n|---|---|")
     for kernel, names in sorted(lacking.items()):
         print(f"| {kernel if ' ' in kernel else f'`{kernel}`'} | {', '.join(names)} |")

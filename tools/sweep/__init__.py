@@ -1,0 +1,1 @@
+"""Sweeps of public APIs against the law in `law.py`."""
