@@ -10,6 +10,6 @@ class OneHotLastAxisTest(dimensions_test_util.TestCase):
         )
 
     def test_size_one_has_to_be_static(self):
-        self.assertFailsAtRunTime(
-            "must be known", layers.CategoryEncoding(9, "one_hot"), ints(2, 1)
-        )
+        layer = layers.CategoryEncoding(9, "one_hot")
+        self.assertFailsAtRunTime("must be known", layer, ints(2, 1))
+        self.assertFailsUnderXla("must be known", layer, ints(2, 1))

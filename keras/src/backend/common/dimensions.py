@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any
 
 from keras.src import backend
+from keras.src.backend.common.stateless_scope import in_stateless_scope
 from keras.src.utils.module_utils import tensorflow as tf
 
 
@@ -99,16 +101,29 @@ def minimum(a: Any, b: Any) -> Any:
     return tf.minimum(a, b) if is_symbolic(a, b) else min(a, b)
 
 
-def fails(condition: Any, message: str) -> Any:
+def fails(condition: Any, message: str, in_xla: bool = False) -> Any:
     """Returns `condition`, for the caller to raise an error if it is true.
 
     One that is unknown while tracing counts as false. The graph then raises
-    `message` if it turns out to be true.
+    `message` if it turns out to be true. XLA drops assertions; `in_xla` has it
+    check a condition that depends only on shapes while it compiles.
     """
     if not is_symbolic(condition):
         return condition
-    tf.debugging.Assert(tf.logical_not(condition), [message])
+    if not tf.__internal__.get_enclosing_xla_context():
+        tf.debugging.Assert(tf.logical_not(condition), [message])
+    elif in_xla:
+        # The error quotes this name. The assertion only keeps the op alive.
+        name = re.sub(r"\W+", "_", message).strip("_")
+        size = tf.cast(condition, "int32")
+        nothing = tf.reshape(tf.zeros([0], "int32"), [size], name=name)
+        tf.debugging.Assert(True, [nothing])
     return False
+
+
+def unequal(a: Any, b: Any) -> Any:
+    """`a != b`. In a `tf.Graph`, that operator would compare identities."""
+    return tf.not_equal(a, b) if is_symbolic(a, b) else a != b
 
 
 def differ(a: Any, b: Any, message: str) -> bool:
@@ -116,15 +131,18 @@ def differ(a: Any, b: Any, message: str) -> bool:
     if is_symbolic(a, b):
         a, b = (tf.cast(tf.convert_to_tensor(x), "int32") for x in (a, b))
         m, n = tf.size(a), tf.size(b)
-        same = tf.reduce_all(tf.pad(a, [[0, n]]) == tf.pad(b, [[0, m]]))
-        return fails(~same | (m != n), message)
+        dims = unequal(tf.pad(a, [[0, n]]), tf.pad(b, [[0, m]]))
+        return fails(tf.reduce_any(dims) | unequal(m, n), message)
     return len(a) != len(b) or any(
-        fails(m != n, message) for m, n in zip(a, b) if m is not n
+        fails(unequal(m, n), message) for m, n in zip(a, b) if m is not n
     )
 
 
 def cond(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """Calls one of two functions, and traces both only if it has to."""
-    if is_symbolic(condition):
-        return tf.cond(condition, if_true, if_false)
-    return if_true() if condition else if_false()
+    """Calls one of two functions that return a tuple of scalars."""
+    if not is_symbolic(condition):
+        return if_true() if condition else if_false()
+    if in_stateless_scope():  # It cannot keep the updates of a branch's graph.
+        pairs = zip(if_true(), if_false())
+        return tuple(tf.where(condition, a, b) for a, b in pairs)
+    return tf.cond(condition, if_true, if_false)

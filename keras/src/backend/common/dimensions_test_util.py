@@ -88,9 +88,28 @@ class TestCase(testing.TestCase):
                     actual, expected, atol=tolerance, rtol=tolerance
                 )
 
-    def assertFailsAtRunTime(
+    def assertLikeEagerInSession(self, fn: Callable[..., Any], x: Any) -> None:
+        """In a `tf.Graph`, where `==` and `!=` compare tensors by identity."""
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            placeholder = tf.compat.v1.placeholder(x.dtype, [None] * x.ndim)
+            actual = session.run(fn(placeholder), {placeholder: x})
+        self.assertAllClose(actual, fn(tf.constant(x)), atol=1e-5)
+
+    def assertFailsUnderXla(
         self, message: str, fn: Callable[..., Any], *arrays: Any
     ) -> None:
-        function = trace(fn, *arrays).get_concrete_function()
+        self.assertFailsAtRunTime(
+            message.replace(" ", "_"), fn, *arrays, jit_compile=True
+        )
+
+    def assertFailsAtRunTime(
+        self,
+        message: str,
+        fn: Callable[..., Any],
+        *arrays: Any,
+        jit_compile: bool = False,
+    ) -> None:
+        traced = trace(fn, *arrays, jit_compile=jit_compile)
+        function = traced.get_concrete_function()
         with self.assertRaisesRegex(tf.errors.InvalidArgumentError, message):
             function(*map(tf.constant, arrays))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from keras.src import tree
 from keras.src.backend.common import dimensions
 from keras.src.utils.module_utils import tensorflow as tf
 
 
 def is_stale(tensors: Any) -> bool:
     """Whether `tensors` are of a graph that the running code cannot read."""
-    x = tree.flatten(tensors)[0]
+    x = tensors[0] if isinstance(tensors, list) and tensors else tensors
     if not dimensions.is_symbolic(x):
         return False
     if tf.executing_eagerly():

@@ -18,6 +18,26 @@ class TimeDistributedStepsTest(dimensions_test_util.TestCase):
             x = floats(2, steps, 3)
             self.assertAllClose(model.predict(x, verbose=0), model(x))
 
+    def test_training(self):
+        x, y, weights = floats(2, 5, 3), floats(2, 5, 2), []
+        start = self.model().get_weights()
+        for run_eagerly in (True, False):
+            model = self.model()
+            model.set_weights(start)
+            model.compile("sgd", "mse", run_eagerly=run_eagerly)
+            data = tf.data.Dataset.range(3, 6).map(
+                lambda n: (tf.constant(x)[:, :n], tf.constant(y)[:, :n])
+            )
+            model.fit(data, shuffle=False, verbose=0)
+            weights.append(model.get_weights()[0])
+        self.assertAllClose(*weights)
+
+    def test_export(self):
+        model, path, x = self.model(), self.get_temp_dir(), floats(2, 7, 3)
+        model.export(path, verbose=False)
+        loaded = tf.saved_model.load(path)
+        self.assertAllClose(loaded.serve(x), model(x))
+
     def test_gradient(self):
         model = self.model()
 

@@ -9,6 +9,11 @@ class GrayscaleChannelsTest(dimensions_test_util.TestCase):
             ops.image.rgb_to_grayscale, floats(4, 5, 3), floats(2, 6, 1)
         )
 
+    def test_two_under_xla(self):
+        self.assertFailsUnderXla(
+            "channel size", ops.image.rgb_to_grayscale, floats(2, 5, 2)
+        )
+
     def test_four(self):
         self.assertFailsAtRunTime(
             "channel size|incompatible",

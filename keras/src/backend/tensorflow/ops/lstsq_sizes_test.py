@@ -16,6 +16,11 @@ class LstsqSizesTest(dimensions_test_util.TestCase):
             ops.lstsq, (floats(5, 3), floats(5)), shapes=[(5, 3), (None,)]
         )
 
+    def test_in_a_session(self):
+        self.assertLikeEagerInSession(
+            lambda a: ops.lstsq(a, a[:, 0]), floats(5, 3)
+        )
+
     def test_mismatch(self):
         self.assertFailsAtRunTime(
             "must match|size-incompatible", ops.lstsq, floats(5, 3), floats(4)

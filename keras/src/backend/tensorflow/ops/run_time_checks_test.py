@@ -39,6 +39,14 @@ class RunTimeChecksTest(dimensions_test_util.TestCase):
             "same shape", lambda *x: ops.fft(x), x, floats(1, 3)
         )
 
+    def test_in_a_session(self):
+        for fn in (
+            lambda x: ops.fft((x, -x))[0],
+            lambda x: ops.average(x, 1, x[0]),
+            lambda x: getattr(ops, "cdist", ops.add)(x, -x),
+        ):
+            self.assertLikeEagerInSession(fn, floats(2, 3))
+
     def test_stft_window(self):
         def there_and_back(x, window):
             return ops.istft(
@@ -69,6 +77,7 @@ class RunTimeChecksTest(dimensions_test_util.TestCase):
     def test_view_as_complex(self):
         self.assertLikeEager(ops.view_as_complex, floats(3, 2))
         self.assertFailsAtRunTime("size 2", ops.view_as_complex, floats(2, 3))
+        self.assertFailsUnderXla("size 2", ops.view_as_complex, floats(2, 3))
 
     @unittest.skipUnless(hasattr(ops, "cdist"), "Not in this release.")
     def test_cdist(self):
@@ -80,6 +89,12 @@ class RunTimeChecksTest(dimensions_test_util.TestCase):
         self.assertFailsAtRunTime(
             "must match", ops.cdist, floats(2, 3), floats(4, 1)
         )
+
+    def test_xla_gets_no_assertion_to_warn_about(self):
+        x = floats(2, 3)
+        traced = trace(lambda *x: ops.fft(x), x, x, jit_compile=True)
+        graph = traced.get_concrete_function().graph
+        self.assertNotIn("Assert", {op.type for op in graph.get_operations()})
 
     def test_static_shapes_get_no_assertion(self):
         graph = trace(ops.glu, (None, 4)).get_concrete_function().graph

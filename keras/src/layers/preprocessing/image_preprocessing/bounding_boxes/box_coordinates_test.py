@@ -14,3 +14,4 @@ class BoxCoordinatesTest(dimensions_test_util.TestCase):
 
     def test_eight_coordinates(self):
         self.assertFailsAtRunTime("dimension of 4", self.convert, floats(2, 8))
+        self.assertFailsUnderXla("dimension of 4", self.convert, floats(2, 8))
