@@ -47,6 +47,8 @@ def subjects() -> dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]]:
         "unfold": (lambda x: ops.unfold(x, 3), (8, 3, 64, 80)),
         "array_split": (lambda x: ops.array_split(x, 5, axis=1), MATRIX),
         "glu": (ops.glu, MATRIX),
+        "psnr": (lambda x: ops.psnr(x, x * x, 1.0), IMAGES),
+        "dot_product_attention": (lambda x: ops.dot_product_attention(x, x, x), (4, 128, 8, 32)),
         "gcd": (lambda x: ops.gcd(ops.cast(99 * x, "int32"), 60), (128, 256)),
         "lstsq": (lambda x: ops.lstsq(x, x[:, 0]), (256, 64)),
         "associative_scan of two arrays": (
@@ -84,4 +86,4 @@ def main(duration: float) -> None:
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 5)
+    main(float(sys.argv[1]) if sys.argv[1:] else 3)

@@ -21,7 +21,8 @@ XLA = "xla unknown"
 # XLA sees static shapes either way, and compiling takes most of the time.
 MODES = ("static", "unknown", XLA)
 SIZED_BY_VALUES = {"ops.unique"}  # With `size`, it pads by the number of values that it lacks.
-_TABLES = re.compile("^_Arg$|DT_STRING|Table")
+# The last is XLA taking a table for a variable.
+_TABLES = re.compile(r"^_Arg$|DT_STRING|Table|RET_CHECK.*variable\.var\(\)")
 # By the name of the op or layer, the outcomes of each of its cases.
 Results = dict[str, list[dict[str, law.Outcome]]]
 

@@ -93,6 +93,10 @@ def cast(dim: Any, dtype: Any) -> Any:
     return tf.cast(dim, dtype) if is_symbolic(dim) else dim
 
 
+def to_float(dim: Any) -> Any:
+    return tf.cast(dim, "float32") if is_symbolic(dim) else float(dim)
+
+
 def maximum(a: Any, b: Any) -> Any:
     return tf.maximum(a, b) if is_symbolic(a, b) else max(a, b)
 
