@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from keras import layers, ops
+from keras import layers, ops, random
 
 IMAGES, SEQUENCES, MATRIX = (8, 128, 160, 3), (32, 50, 128), (512, 1024)
 
@@ -24,6 +24,7 @@ def training(layer: Any, shape: tuple[int, ...]) -> tuple[Callable[[Any], Any], 
 def subjects() -> dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]]:
     """Each with its input's shape. Only the last dimension stays static, except in a matrix."""
     over_time = layers.TimeDistributed
+    seeds = random.SeedGenerator(1)  # With an int, the static graph would fold into constants.
     return {
         "TimeDistributed(Dense)": training(over_time(layers.Dense(128)), SEQUENCES),
         "TimeDistributed(Dropout)": training(over_time(layers.Dropout(0.5)), SEQUENCES),
@@ -37,7 +38,7 @@ def subjects() -> dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]]:
         "RandomErasing": training(layers.RandomErasing(), IMAGES),
         "RandomPerspective": training(layers.RandomPerspective(), IMAGES),
         "elastic_transform": (
-            lambda x: ops.image.elastic_transform(x, 2.0, 1.0, seed=1),
+            lambda x: ops.image.elastic_transform(x, 2.0, 1.0, seed=seeds),
             (4, 64, 80, 3),
         ),
         "adaptive_average_pool": (lambda x: ops.adaptive_average_pool(x, 7), (8, 30, 40, 64)),

@@ -12,7 +12,10 @@ import numpy as np
 from keras.src import backend
 from keras.src import testing
 from keras.src import tree
+from keras.src import version
 from keras.src.utils.module_utils import tensorflow as tf
+
+RELEASE = tuple(map(int, version.__version__.split(".")[:2]))
 
 
 def floats(*shape: int) -> Any:

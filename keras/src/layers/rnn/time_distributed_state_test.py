@@ -48,8 +48,9 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
             layers.Dropout(0.5, seed=1),
             layers.ActivityRegularization(l2=1.0),
         ]
-        layer = layers.TimeDistributed(models.Sequential(inner))
-        layer.build((None, None, 3))
+        # Without an outer model, each eager step clears the earlier losses.
+        steps = layers.TimeDistributed(models.Sequential(inner))
+        layer = models.Sequential([layers.Input((None, 3)), steps])
 
         def step(x):
             y, state, losses = layer.stateless_call(

@@ -1,8 +1,11 @@
+import unittest
+
 import numpy as np
 
 from keras.src import layers
 from keras.src import models
 from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import RELEASE
 from keras.src.backend.common.dimensions_test_util import floats
 from keras.src.utils.module_utils import tensorflow as tf
 
@@ -54,6 +57,7 @@ class TimeDistributedStepsTest(dimensions_test_util.TestCase):
                 jit_compile=jit_compile,
             )
 
+    @unittest.skipIf(RELEASE < (3, 9), "A mask needs static dimensions there.")
     def test_mask(self):
         layer = layers.TimeDistributed(layers.GlobalAveragePooling1D())
         mask = np.arange(40).reshape(2, 5, 4) % 3 > 0

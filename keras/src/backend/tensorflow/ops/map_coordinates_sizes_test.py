@@ -1,5 +1,8 @@
+import unittest
+
 from keras.src import ops
 from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import RELEASE
 from keras.src.backend.common.dimensions_test_util import floats
 from keras.src.backend.common.dimensions_test_util import trace
 
@@ -7,6 +10,8 @@ from keras.src.backend.common.dimensions_test_util import trace
 class MapCoordinatesSizesTest(dimensions_test_util.TestCase):
     def test_fill_modes(self):
         modes = ["constant", "nearest", "wrap", "mirror", "reflect"]
+        if RELEASE < (3, 16):  # One mode fails eagerly outside the array.
+            modes.remove("constant" if RELEASE == (3, 8) else "mirror")
         self.assertLikeEager(
             lambda x, at: [
                 ops.image.map_coordinates(x, at, i % 2, mode)
@@ -16,6 +21,7 @@ class MapCoordinatesSizesTest(dimensions_test_util.TestCase):
             (floats(3, 2), floats(2, 6) * 12 - 4),
         )
 
+    @unittest.skipIf(RELEASE < (3, 16), "It fails eagerly too.")
     def test_axis_of_size_one(self):
         mirror = trace(
             lambda x: ops.image.map_coordinates(
