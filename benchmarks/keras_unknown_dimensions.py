@@ -1,7 +1,8 @@
 """Times Keras's ops and layers in a `tf.function`: unknown dimensions against static ones.
 
-Run it as `tfpatch run -- python benchmarks/keras_unknown_dimensions.py [SECONDS_EACH]`. It measures the
-CPU time of the process, which other work on the machine disturbs less than it does the clock.
+Run it as `tfpatch run -- python benchmarks/keras_unknown_dimensions.py [SECONDS_EACH]`.
+It measures the CPU time of the process, which other work on the machine disturbs less than it does
+the clock.
 """
 
 import statistics

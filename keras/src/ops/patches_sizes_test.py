@@ -2,6 +2,7 @@ import unittest
 
 from keras.src import ops
 from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import RELEASE
 from keras.src.backend.common.dimensions_test_util import floats
 
 
@@ -21,9 +22,7 @@ class PatchesSizesTest(dimensions_test_util.TestCase):
             lambda x: ops.image.extract_patches_3d(x, 2), floats(1, 4, 5, 6, 3)
         )
 
-    @unittest.skipUnless(
-        hasattr(ops.image, "_infer_output_size_valid"), "Not in this release."
-    )
+    @unittest.skipIf(RELEASE < (3, 16), "Patched from Keras 3.16.")
     def test_reconstruct(self):
         self.assertLikeEager(
             lambda x: ops.image.reconstruct_patches(x, (2, 2)),

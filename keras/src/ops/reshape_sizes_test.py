@@ -2,6 +2,7 @@ import unittest
 
 from keras.src import ops
 from keras.src.backend.common import dimensions_test_util
+from keras.src.backend.common.dimensions_test_util import RELEASE
 from keras.src.backend.common.dimensions_test_util import floats
 
 
@@ -13,9 +14,7 @@ class ReshapeSizesTest(dimensions_test_util.TestCase):
             (floats(3, 5, 2), floats(5)),
         )
 
-    @unittest.skipUnless(
-        hasattr(ops.numpy, "_nanquantile"), "Not in this release."
-    )
+    @unittest.skipIf(RELEASE < (3, 16), "Patched from Keras 3.16.")
     def test_nanquantile(self):
         self.assertLikeEager(
             lambda x, q: ops.nanquantile(x, q, axis=1),

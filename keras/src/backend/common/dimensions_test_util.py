@@ -15,7 +15,9 @@ from keras.src import tree
 from keras.src import version
 from keras.src.utils.module_utils import tensorflow as tf
 
-RELEASE = tuple(map(int, version.__version__.split(".")[:2]))
+# The last release: a nightly can still lack what the next one has.
+_MAJOR, _MINOR = map(int, version.__version__.split(".")[:2])
+RELEASE = (_MAJOR, _MINOR - ("dev" in version.__version__))
 
 
 def floats(*shape: int) -> Any:
