@@ -63,7 +63,7 @@ def call(names: str, body: Callable[..., Any], *inputs: Array | str, **kwargs: A
     def make(cls: Any) -> Case:
         keras.utils.set_random_seed(0)
         made = {k: v() if isinstance(v, functools.partial) else v for k, v in kwargs.items()}
-        layer = cls(**made) if inspect.isclass(cls) else layers.Lambda(cls, arguments=made)
+        layer: Any = cls(**made) if inspect.isclass(cls) else layers.Lambda(cls, arguments=made)
         for inner in layer._flatten_layers():
             if isinstance(inner, layers.Equalization):
                 inner.bins = 4  # Its graph has several ops for each bin.
