@@ -3,6 +3,7 @@
 import shutil
 import site
 import sys
+import tempfile
 from pathlib import Path
 
 import nox
@@ -112,6 +113,17 @@ def upgrade(session: nox.Session) -> None:
         )
         session.run(*gate, silent=True)
     shutil.rmtree(scratch)
+
+
+@nox.session(python=False)
+def resume(session: nox.Session) -> None:
+    """Kills workers at seeded moments, and swaps backups with revision 2. Argument: seeds."""
+    with tempfile.TemporaryDirectory() as old:
+        session.run("git", "-C", ROOT, "archive", "-o", f"{old}/old.tar", REVISIONS[2])
+        shutil.unpack_archive(f"{old}/old.tar", old)
+        env = {"KILL_SEEDS": (session.posargs or ["40"])[0], "EARLIER_TOOLS": f"{old}/tools"}
+        tests = "keras/src/backend/tensorflow/backups"
+        session.run(*TFPATCH, "run", "--", "python", "-m", "pytest", tests, env=env)
 
 
 @nox.session(venv_backend=CONDA, venv_params=CONDA_FORGE)

@@ -21,8 +21,9 @@ FEWER_TRACES = {
     "keras_metric_with_an_unreduced_loss",
     "loss_scale_on_two_replicas",
     "nn_loss_with_weights_of_unknown_rank",  # Here stock traces the branches of a `cond`.
+    "unknown_dimensions_without_cond",  # Likewise.
 }
-# Hunks that no right program reaches on TensorFlow.
+# Hunks that no right program reaches on TensorFlow. Where no reason is given, stock raises.
 UNREACHABLE = [
     "keras_build_outside_trace: keras/src/ops/operation.py",  # A hook's default.
     "keras_compiled_call_state: keras/src/ops/operation.py",  # Likewise.
@@ -30,9 +31,17 @@ UNREACHABLE = [
     "keras_inline_distributed_steps: keras/src/backend/tensorflow/trainer.py",  # Likewise.
     "keras_gather_by_replica_id: keras/src/backend/tensorflow/trainer.py",  # Only on workers.
     "keras_build_on_composite_inputs: keras/src/trainers/trainer.py",  # A hook's default.
-    "custom_gradient_captures: tensorflow/python/ops/while_v2.py",  # Stock raises.
-    "keras_variable_ref: keras/src/backend/tensorflow/ops/core.py",  # Likewise.
+    "custom_gradient_captures: tensorflow/python/ops/while_v2.py",
+    "keras_variable_ref: keras/src/backend/tensorflow/ops/core.py",
     "keras_distributed_class_weight: keras/src/trainers/data_adapters/tf_dataset_adapter.py",
+    "svd_grad_unknown_size: tensorflow/python/ops/linalg_grad.py",
+    "image_unknown_rank: tensorflow/python/ops/image_ops_impl.py",
+    *["dilated_unknown_filter: tensorflow/python/ops/nn_ops.py"] * 2,
+    "keras_digitize_tensor_bins: keras/src/backend/tensorflow/ops/numpy.py",
+    "keras_associative_scan_length: keras/src/backend/tensorflow/ops/core.py",
+    "keras_elastic_transform_batch: keras/src/backend/tensorflow/ops/image.py",  # Stock is wrong.
+    *["keras_cast_for_collectives: keras/src/backend/tensorflow/trainer.py"] * 2,  # On workers.
+    "keras_backup_run_state: keras/src/callbacks/backup_and_restore.py",  # A docstring.
 ]
 # Importing runs such lines, so they show nothing.
 INERT = re.compile(r"\s*($|#|\"\"\"|@|(def|class|from|import) )")

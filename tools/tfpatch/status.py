@@ -126,8 +126,9 @@ def _rows(package: dict[str, Any], everything: bool) -> Iterator[tuple[str, str]
         if title:
             short = Counter(package["patches"][n] for n in states) if len(counts) > 1 else counts
             yield title, ", ".join(f"{count} {state}" for state, count in short.items())
+        mixed = len(counts.keys() - {plan.UPSTREAM}) > 1
         for name, state in states.items():
-            stands_out = len(counts) > 1 and state not in (APPLIED, plan.UPSTREAM)
+            stands_out = mixed and state not in (APPLIED, plan.UPSTREAM)
             if everything or stands_out or not title:
                 yield "  " * bool(title) + name, state
 

@@ -1,14 +1,18 @@
 """Tests programs that need several of the patches for replicas."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from keras.src import layers
 from keras.src import losses
 from keras.src import metrics
+from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.utils import rng_utils
 
 
 def setUpModule():
@@ -43,6 +47,37 @@ class AllTogetherTest(parameterized.TestCase):
             return util.fit(model, *util.arrays(11), batch_size=5)
 
         util.assert_like_one_device(case)
+
+    @parameterized.parameters(
+        (2, "sum_over_batch_size", None), (3, "mean_with_sample_weight", 1)
+    )
+    def test_any_rows_batch_size_and_mask(self, replicas, reduction, ignore):
+        def case(strategy):
+            with strategy.scope():
+                rng_utils.set_random_seed(0)
+                embed = layers.Embedding(4, 3, mask_zero=True)
+                output = layers.Dense(3, kernel_regularizer="l2")
+                model = models.Sequential([layers.Input((5,)), embed, output])
+                loss = losses.SparseCategoricalCrossentropy(
+                    True, ignore_class=ignore, reduction=reduction
+                )
+                model.compile("sgd", loss, weighted_metrics=["accuracy"])
+            rng, results = np.random.RandomState(replicas), []
+            for _ in range(5):
+                shape = rng.randint(1, 20), 5
+                kept = rng.rand(*shape) < rng.choice([0.05, 0.5, 1])
+                results += [
+                    util.fit(
+                        model,
+                        rng.randint(1, 4, shape) * kept,
+                        rng.randint(0, 3, shape),
+                        sample_weight=rng.rand(*shape),
+                        batch_size=rng.randint(1, 9),
+                    )
+                ]
+            return results
+
+        util.assert_like_one_device(case, replicas)
 
     def test_result_that_is_a_tf_function(self):
         def case(strategy):

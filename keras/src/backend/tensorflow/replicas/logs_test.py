@@ -35,9 +35,8 @@ def batch_logs(strategy, make_metrics, cls=models.Sequential):
         rng_utils.set_random_seed(0)
         model = cls([layers.Input((4,)), layers.Dense(2, "sigmoid")])
         model.compile("sgd", "mse", metrics=make_metrics())
-    model.test_on_batch(*util.arrays(6))  # An even batch builds it.
-    x, y = util.arrays(11)
-    model.evaluate(x, (y > 0) * 1.0, 5, verbose=0, callbacks=[record])
+    x, y = util.arrays(13)
+    model.evaluate(x, (y > 0) * 1.0, 6, verbose=0, callbacks=[record])
     return batches
 
 

@@ -181,37 +181,6 @@ class GlobalBatchTest(parameterized.TestCase):
     def test_like_one_device(self, kwargs):
         util.assert_like_one_device(functools.partial(train, **kwargs))
 
-    @parameterized.parameters(
-        (2, "sum_over_batch_size", None), (3, "mean_with_sample_weight", 1)
-    )
-    def test_any_rows_batch_size_and_mask(self, replicas, reduction, ignore):
-        def case(strategy):
-            with strategy.scope():
-                rng_utils.set_random_seed(0)
-                embed = layers.Embedding(4, 3, mask_zero=True)
-                output = layers.Dense(3, kernel_regularizer="l2")
-                model = models.Sequential([layers.Input((5,)), embed, output])
-                loss = losses.SparseCategoricalCrossentropy(
-                    True, ignore_class=ignore, reduction=reduction
-                )
-                model.compile("sgd", loss, weighted_metrics=["accuracy"])
-            rng, results = np.random.RandomState(replicas), []
-            for _ in range(5):
-                shape = rng.randint(1, 20), 5
-                kept = rng.rand(*shape) < rng.choice([0.05, 0.5, 1])
-                results += [
-                    util.fit(
-                        model,
-                        rng.randint(1, 4, shape) * kept,
-                        rng.randint(0, 3, shape),
-                        sample_weight=rng.rand(*shape),
-                        batch_size=rng.randint(1, 9),
-                    )
-                ]
-            return results
-
-        util.assert_like_one_device(case, replicas)
-
     def test_several_inputs_and_outputs(self):
         x, y = util.arrays(13)
 

@@ -62,8 +62,6 @@ class PythonBatchesTest(parameterized.TestCase):
                 model = models.Model({"x": inputs}, dense(inputs))
                 # A single step can get its batch as an argument, which is safe.
                 model.compile("sgd", "mse", steps_per_execution=2)
-            x, y = originals[:, :4]
-            model.test_on_batch({"x": x}, y)  # No batch is drawn to build it.
             x, y = arrays = aligned(originals)
             weights = util.fit(model, source(x, y))["weights"]
             np.testing.assert_array_equal(arrays, originals)

@@ -36,7 +36,7 @@ class SampleBatchTest(parameterized.TestCase):
             model = util.dense_model()
             model.compile("sgd", "mse")
         util.fit(model, *util.arrays(14), batch_size=7)
-        self.assertEqual(int(model.optimizer.iterations), 2)
+        self.assertEqual(model.optimizer.iterations.numpy(), 2)
 
     @pytest.mark.slow
     def test_reshuffled_dataset_keeps_its_order(self):
@@ -65,6 +65,7 @@ class SampleBatchTest(parameterized.TestCase):
                 return self.dense(self.flat(x))
 
         def case(strategy):
+            rng_utils.set_random_seed(0)  # The shuffle reads it too.
             x, y = util.arrays(16)
             rows = tf.data.Dataset.from_tensor_slices((x, y))
             data = rows.shuffle(16, seed=1).batch(8)
@@ -74,7 +75,6 @@ class SampleBatchTest(parameterized.TestCase):
                     output_signature=data.element_spec,
                 )
             with strategy.scope():
-                rng_utils.set_random_seed(0)
                 model = Net()
                 model(x)
                 # Some releases trace their step on the dataset's specs.
