@@ -21,7 +21,7 @@ import coverage
 
 @functools.cache
 def mirrored() -> Any:
-    """One for all programs: the collectives of two strategies in a process clash."""
+    """One for all programs: on stock, the collectives of two strategies in a process clash."""
     import tensorflow as tf
 
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
