@@ -82,11 +82,14 @@ def test_real_releases_span_the_range_of_tensorflow():
 
 def test_ci_takes_every_variant_that_the_variants_session_does_not():
     plans = [_release(wheel) for row in REAL.releases if row.ci for wheel in row.wheels]
+    newest = {package.name: package.newest for package in REAL.packages}
     untried = [
         variant.file
         for patch in REAL.patches
         for variant in patch.hunk_variants
         if patch.package != "keras"
+        # One that only the nightlies take is for `nox -s nightly`.
+        and str(variant.releases) != f">=2.{newest[patch.package].minor + 1}"
         and not any(p.version in variant.releases and patch.name in p.digests for p in plans)
     ]
     assert untried == []

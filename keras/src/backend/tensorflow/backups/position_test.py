@@ -1,6 +1,7 @@
 """Tests that a resumed `fit` gets the batches of an unbroken one."""
 
 import os
+import threading
 from unittest import mock
 
 import numpy as np
@@ -65,8 +66,20 @@ class Batches(PyDataset):
 
 
 class Reshuffled(Batches):
+    """Only the newest draws, since an interrupted one goes on prefetching."""
+
+    lock = threading.Lock()
+
+    def __init__(self):
+        super().__init__()
+        with self.lock:
+            Reshuffled.newest = id(self)
+            np.random.seed(0)
+
     def __getitem__(self, index):
-        return (super().__getitem__(index)[0] + np.random.rand(),)
+        with self.lock:
+            noise = np.random.rand() if self.newest == id(self) else 0
+        return (super().__getitem__(index)[0] + noise,)
 
     def on_epoch_end(self):
         np.random.shuffle(self.rows)
