@@ -28,6 +28,7 @@ NAMES = {
     "FunctionCaptures": "core.function.capture.capture_container:"
     "FunctionCaptures",
     "PlaceholderContext": "core.function.trace_type:InternalPlaceholderContext",
+    "Reference": "python.util.object_identity:Reference",
     "ReplicaThread": "python.distribute.mirrored_run:_MirroredReplicaThread",
     "ResourceVariable": f"{_VARIABLES}:ResourceVariable",
     "after_trace": f"{_FUNCTIONS}.transform:CONCRETE_FUNCTION_CALLBACKS",

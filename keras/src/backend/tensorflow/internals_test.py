@@ -54,6 +54,7 @@ print("features", file=sys.stderr)
 Compiled()(x)
 assert tf.function(lambda v: v + 1)(keras.Variable(1.0)) == 2
 recomputation.recompute_grad(tf.sin)(x)
+assert (v := keras.Variable(1.0)).ref() == v.ref()
 fit(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
 """
 
@@ -91,6 +92,7 @@ class InternalsTest(absltest.TestCase):
         for feature in ("compiled `call`", "as a variable", "`build`", "weigh"):
             self.assertRegex(features, f"Keras cannot .*{feature}.*, because")
         self.assertRegex(features, "Keras cannot repeat")
+        self.assertRegex(features, "Keras cannot lead")
 
 
 if __name__ == "__main__":
