@@ -10,13 +10,13 @@ from keras.src import tree
 from keras.src.backend.tensorflow.replicas import context
 
 
-def check_batch(layer: Any, sequences: Any, initial_state: Any) -> None:
-    """Fails if a replica's batch does not have the rows of `layer`'s state."""
+def checked(layer: Any, sequences: Any, initial_state: Any) -> Any:
+    """Returns a replica's batch, if it has the rows of `layer`'s state."""
     if not layer.states or not context.in_scope():
-        return
+        return sequences
     # `fit` first traces the model outside the replicas, on the batch of one.
     if context.replica_context() is None and tf.executing_eagerly():
-        return
+        return sequences
     rows, received = tree.flatten(layer.states)[0].shape[0], sequences.shape[0]
     message = (
         f"The state of the stateful RNN '{layer.name}' cannot be distributed: "
@@ -30,4 +30,7 @@ def check_batch(layer: Any, sequences: Any, initial_state: Any) -> None:
             raise ValueError(f"{message} Received: {received} rows.")
     elif rows > 1 and initial_state is None:
         # Otherwise the cell can take any number of rows.
-        tf.debugging.assert_equal(tf.shape(sequences)[0], rows, message)
+        fits = tf.debugging.assert_equal(tf.shape(sequences)[0], rows, message)
+        with tf.control_dependencies([fits]):  # Or the cell may fail first.
+            return tf.identity(sequences)
+    return sequences
