@@ -59,6 +59,8 @@ class WholeBackupTest(testing.TestCase, parameterized.TestCase):
 
     @parameterized.parameters("", "file://", "ram://")
     def test_killed_between_the_weights_and_the_metadata(self, scheme):
+        if scheme == "ram://":
+            threads.need_urls()
         (backup,) = begin(f"{scheme}{self.folder}")
         end_epoch(backup, 0)
         with mock.patch.object(json, "dumps", side_effect=resume.Interrupted):
@@ -101,6 +103,7 @@ class WholeBackupTest(testing.TestCase, parameterized.TestCase):
 
     @parameterized.parameters("aa", "ab")
     def test_workers_resume_from_the_chiefs_url(self, names):
+        threads.need_urls()
         folders = [f"ram://{self.folder}/{name}" for name in names]
         running = begin(*folders, double_checkpoint=True)
         for epoch in range(2):

@@ -23,7 +23,7 @@ def remat(f: Any) -> Any:
         return common.remat.remat(f)
     # Before Keras 3.9 there is only what `tf.recompute_grad` is handed to.
     core = sys.modules[backend.compute_output_spec.__module__]
-    return getattr(core, "recompute_grad", tf.recompute_grad)(f)
+    return getattr(core, "recomputation", tf).recompute_grad(f)
 
 
 def remat_scope(mode: Any = "full") -> Any:

@@ -15,7 +15,7 @@ class ActivityLossesTest(absltest.TestCase):
             with strategy.scope():
                 model = util.dense_model(activity_regularizer="l1")
                 model.compile("sgd", "mse")
-            return model.evaluate(*util.arrays(7), batch_size=6, verbose=0)
+            return util.fit(model, *util.arrays(7), batch_size=6)["weights"]
 
         util.assert_like_one_device(case)
 

@@ -62,6 +62,7 @@ class LogOnWorkersTest(testing.TestCase, parameterized.TestCase):
         self.assertEndsWith(path.read_text(), "loss\n0,0.0\n1,0.5\n")
 
     def test_only_the_chief_writes_to_a_url(self):
+        threads.need_urls()
         chief, other = (f"ram://{self.id()}/{name}.csv" for name in "ab")
         log([chief, other], [0], append=True)
         log([chief, chief], [1], append=True)

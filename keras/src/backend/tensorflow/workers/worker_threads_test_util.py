@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import threading
 import types
+import unittest
 from concurrent import futures
 from typing import Any
 from typing import Callable
@@ -18,6 +19,7 @@ import tensorflow as tf
 
 from keras.src import layers
 from keras.src import models
+from keras.src.utils import file_utils
 
 
 def worker_models(*extra_layers: Any, count: int = 2) -> list[Any]:
@@ -62,3 +64,14 @@ def together(fn: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
     """Calls `fn` on each of `values` at once, and returns the results."""
     with futures.ThreadPoolExecutor(len(values)) as pool:
         return list(pool.map(fn, values))
+
+
+def need_urls() -> None:
+    """Skips where `ram://`, the only URL at hand, cannot replace a file."""
+    path = "ram://written_twice"
+    for _ in range(2):
+        with file_utils.File(path, "w") as f:
+            f.write("a")
+    with file_utils.File(path) as f:
+        if f.read() != "a":
+            raise unittest.SkipTest("This TensorFlow's `ram://` only appends.")
