@@ -43,7 +43,7 @@ class RetraceStaleTracesTest(test.TestCase):
       concrete = add.get_concrete_function(one)
       concrete._is_current = lambda term=term: state["term"] == term
       concrete._is_expired = lambda term=term: term != 10
-    self.assertEqual(add.experimental_get_tracing_count(), 2)
+    self.assertLen(add._list_all_concrete_functions(), 2)
 
   def test_other_traces_are_kept(self):
     state = {"term": 10}

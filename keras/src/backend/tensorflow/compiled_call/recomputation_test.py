@@ -14,6 +14,7 @@ from keras.src import layers
 from keras.src import metrics
 from keras.src import models
 from keras.src import random
+from keras.src import version
 from keras.src.backend.tensorflow.compiled_call import layers_test_util as util
 from keras.src.backend.tensorflow.compiled_call import (
     recomputation_test_util as law,
@@ -90,6 +91,8 @@ BLOCKS = {
 class RematTest(law.TestCase):
     @parameterized.product(block=list(BLOCKS), mode=["eager", "graph"])
     def test_blocks(self, block, mode):
+        if block == "assigned_kernel" and version.__version__[:4] == "3.0.":
+            self.skipTest("Keras 3.0 cannot train this layer at all.")
         self.assert_same_steps(remat, BLOCKS[block], mode)
 
     @parameterized.product(block=["plain", "losses"], mode=["xla", "call"])
