@@ -1,6 +1,7 @@
 """Tests Keras variables as the arguments of a `tf.function`."""
 
 import gc
+import inspect
 import weakref
 
 import numpy as np
@@ -202,6 +203,8 @@ class VariableArgumentTest(util.TestCase):
             self.assertAllClose(tape.gradient(y, v), [2 * value + 1] * size)
 
     def test_central_storage_aggregates(self):
+        if "aggregation" not in inspect.signature(backend.Variable).parameters:
+            self.skipTest("The variables of this Keras have no aggregation.")
         strategy = self.central_storage()
 
         def add_replica_id(v):
