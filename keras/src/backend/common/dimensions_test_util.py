@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unittest
+from pathlib import Path
 from typing import Any
 from typing import Callable
 from typing import Sequence
@@ -15,9 +16,12 @@ from keras.src import tree
 from keras.src import version
 from keras.src.utils.module_utils import tensorflow as tf
 
-# The last release: a nightly can still lack what the next one has.
+_GONE_IN_3_16 = "tensorflow/core.py"
+# The last release: a nightly or a checkout can lack what the next one has.
 _MAJOR, _MINOR = map(int, version.__version__.split(".")[:2])
 RELEASE = (_MAJOR, _MINOR - ("dev" in version.__version__))
+if Path(version.__file__).with_name("backend").joinpath(_GONE_IN_3_16).exists():
+    RELEASE = min(RELEASE, (3, 15))
 
 
 def floats(*shape: int) -> Any:

@@ -148,4 +148,6 @@ def _inlined(fn: Any) -> Any:
     scope = internals.AutoGraphContext(
         status.ENABLED if fn._autograph else status.DISABLED
     )
-    return tf.__internal__.autograph.tf_convert(fn.python_function, scope)
+    return tf.__internal__.autograph.tf_convert(
+        fn.python_function, scope, user_requested=True
+    )
