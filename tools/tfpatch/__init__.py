@@ -10,9 +10,13 @@ Importing this package imports nothing else of the tool, and never TensorFlow.
 import importlib
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Error", "__version__", "activate", "status"]
+if TYPE_CHECKING:
+    from tfpatch.verify.functions import Comparison
+
+__all__ = ["Error", "__version__", "activate", "compare", "status"]
 __version__ = "1.2.0"
 
 
@@ -45,6 +49,21 @@ def activate(series: str | os.PathLike[str] | None = None) -> None:
         from tfpatch import activation
 
         activation.activate(series)
+
+
+def compare(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Comparison":
+    """Runs `fn(*args, **kwargs)` eagerly, traced, with unknown dimensions and under XLA.
+
+    Tensors and NumPy arrays among the arguments are the inputs. `fn` is called about fifteen
+    times, and the variables that it touches are put back. This imports TensorFlow.
+
+    Returns:
+        A report that is true if all agree up to rounding. Else it names the first op that
+        differs, and the caller's line. An error of the eager call is raised as it is.
+    """
+    from tfpatch.verify import functions
+
+    return functions.compare(fn, args, kwargs)
 
 
 if TYPE_CHECKING:

@@ -49,12 +49,17 @@ def _wheel(series: Series, args: argparse.Namespace) -> int:
     return 0
 
 
+def _command(args: argparse.Namespace, name: str) -> list[str]:
+    command: list[str] = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not command:
+        raise Error(f"name a command, as in: tfpatch {name} -- python train.py")
+    return command
+
+
 def _run(series: Series, args: argparse.Namespace) -> int:
     from tfpatch import run
 
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if not command:
-        raise Error("name a command, as in: tfpatch run -- python train.py")
+    command = _command(args, "run")
     if args.restarts is not None and args.workers is None:
         raise Error("--restarts starts workers again; add --workers N")
     env = run.environment(
@@ -65,6 +70,33 @@ def _run(series: Series, args: argparse.Namespace) -> int:
 
         return workers.run(run.resolved(command, env), args.workers, env, args.restarts or 0)
     return run.execute(command, env, become=args.own_process)
+
+
+def _verify(series: Series, args: argparse.Namespace) -> int:
+    import msgspec
+
+    from tfpatch import installed, run
+    from tfpatch.verify.runs import Arm
+
+    command = _command(args, "verify")
+    if flag := run.isolating_flag(command):
+        raise Error(f"with python -{flag}, the script could not be stopped at `fit`; drop that flag")
+    if not (args.xla or args.replicas or args.workers):
+        args.xla, args.replicas = True, [2]
+    if min([*args.replicas, *args.workers, 2]) < 2:
+        raise Error("--replicas and --workers take 2 or more; the reference runs on one device")
+    if args.steps < 1 or args.timeout <= 0:
+        raise Error("--steps and --timeout have to be above 0")
+    arms = [Arm("XLA", xla=True)] * args.xla
+    arms += [Arm(f"{count} replicas", replicas=count) for count in args.replicas]
+    arms += [Arm(f"{count} workers", workers=count) for count in args.workers]
+    installs = installed.find(series)  # Where TensorFlow is, NumPy is too.
+    from tfpatch.verify.command import verify
+    from tfpatch.verify.report import render
+
+    report = verify(series, installs, command, arms, args.steps, args.stock, args.timeout)
+    print(msgspec.json.format(msgspec.json.encode(report)).decode() if args.json else render(report))
+    return 0 if report.agree else 1
 
 
 def _status(series: Series, args: argparse.Namespace) -> int:
@@ -117,6 +149,7 @@ def _parser() -> argparse.ArgumentParser:
 
     wheel = command(_wheel, "wheel", "build patched wheels from official ones")
     run = command(_run, "run", "run a command on the patched code, installing nothing")
+    verify = command(_verify, "verify", "find out whether XLA or replicas change a script's `fit`")
     status = command(_status, "status", "show which patches this environment runs on")
     command(_check, "check", "reproduce each bug; fail if the installed code is affected")
     edit = command(_edit, "edit", "lay the patches out as commits in a throwaway repository")
@@ -148,9 +181,22 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--since", metavar="REF", help="the fork's base; default: its release tag")
     run.add_argument("--workers", type=int, metavar="N", help="start N workers on this machine")
     run.add_argument("--restarts", type=int, metavar="K", help="after a failure, up to K times")
-    run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
-    status.add_argument("--json", action="store_true", help="print JSON")
+    verify.add_argument("--xla", action="store_true", help="default: this and --replicas 2")
+    for flag in ("replicas", "workers"):
+        verify.add_argument(
+            f"--{flag}", type=int, action="append", default=[], metavar="N", help=f"try N {flag}"
+        )
+    verify.add_argument("--steps", type=int, default=3, metavar="K", help="batches; default: 3")
+    verify.add_argument("--stock", action="store_true", help="also name the patches that it needs")
+    verify.add_argument(
+        "--timeout", type=float, default=1800, metavar="S", help="for each run; default: 1800"
+    )
+    for sub in (run, verify):
+        sub.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+
+    for sub in (status, verify):
+        sub.add_argument("--json", action="store_true", help="print JSON")
     status.add_argument("--all", action="store_true", help="name every patch")
     status.add_argument("--require", action="store_true", help="fail unless every patch is on")
 

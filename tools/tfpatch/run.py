@@ -58,13 +58,18 @@ def environment(
     return overlay.variables(overlay.make(wanted, choice, checkout))
 
 
+def isolating_flag(command: Sequence[str]) -> str | None:
+    found = _ISOLATED.match(" ".join([Path(command[0]).name, *command[1:]]))
+    return found[1] if found else None
+
+
 def resolved(command: Sequence[str], env: dict[str, str]) -> list[str]:
     """`command` with the path of its program."""
     program = shutil.which(command[0], path=env["PATH"])
     if program is None:
         raise Error(f"cannot run {command[0]}: there is no such program")
-    if isolated := _ISOLATED.match(" ".join([Path(program).name, *command[1:]])):
-        warn(f"python -{isolated[1]} runs the installed code; call tfpatch.activate() instead")
+    if flag := isolating_flag([program, *command[1:]]):
+        warn(f"python -{flag} runs the installed code; call tfpatch.activate() instead")
     return [program, *command[1:]]
 
 

@@ -1,0 +1,93 @@
+"""What `tfpatch verify` has found, and its text. `--json` prints the same classes."""
+
+import linecache
+import math
+import os
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tfpatch.verify.judge import COLUMNS, Result
+
+_SUBJECTS = {
+    "layer": "the first layer that differs is {}",
+    "loss": "the layers agree, but the loss ({}) does not",
+    "metric": "the layers and the loss agree, but the metric {} does not",
+    "update": "the layers and the logs agree, but the optimizer's update of {} does not",
+    "optimizer": "the layers and the logs agree, but the optimizer's {} does not",
+    "state": "the layers and the logs agree, but the variable {} does not",
+    "error": "{}",
+}
+
+
+@dataclass
+class Stock:
+    arms: list[Result]
+    needs: list[str]
+
+
+@dataclass
+class Report:
+    agree: bool
+    rows: list[int]  # Of each frozen batch.
+    device: str
+    controls: dict[str, dict[str, float]]
+    arms: list[Result]
+    notes: list[str]
+    stock: Stock | None
+
+
+def some(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
+
+def _figure(gap: float | None) -> str:
+    if gap is None or not gap or math.isinf(gap):
+        return {None: "-", 0: "0"}.get(gap, "inf")
+    return f"{gap:.0e}" if gap < 0.001 else f"{gap:.1%}" if gap < 0.1 else f"{gap:.0%}"
+
+
+def _fill(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 96, initial_indent=indent, subsequent_indent="  ")
+
+
+def explain(result: Result, names: str = "") -> str:
+    cause = result.cause
+    assert cause
+    lines = [_fill(f"{names}{': ' * bool(names)}{_SUBJECTS[cause.kind].format(cause.name)}")]
+    if cause.step:
+        scale = f", {cause.ratio:.2f} times as large" if abs((cause.ratio or 1) - 1) > 0.2 else ""
+        figures = f"{_figure(cause.gap)} off{scale}; rounding explains {_figure(cause.allowed)}"
+        lines.append(f"  At step {cause.step} it is {figures}.")
+    for place in cause.lines[:3]:
+        file, _, number = place.rpartition(":")
+        code = linecache.getline(file, int(number)).strip()
+        lines.append(f"  {place.removeprefix(os.getcwd() + os.sep)}: {code[:70]}")
+    return "\n".join([*lines, *([_fill(cause.advice, "  ")] if cause.advice else [])])
+
+
+def render(report: Report) -> str:
+    def row(name: str, cells: Iterable[str], verdict: str = "") -> str:
+        return f"{name:20}{''.join(f'{cell:>9}' for cell in cells)}  {verdict}".rstrip()
+
+    def figures(gaps: dict[str, float]) -> list[str]:
+        return [_figure(gaps.get(column)) for column in COLUMNS]
+
+    arms = {arm.name: arm for arm in report.arms}
+    arms |= {f"stock, {arm.name}": arm for arm in (report.stock.arms if report.stock else [])}
+    steps = f"{len(report.rows)} step{'s' * (len(report.rows) > 1)} of {max(report.rows)} rows"
+    table = [f"Largest gaps to plain training on one {report.device}, in {steps}:", row("", COLUMNS)]
+    table += [row(name, figures(gaps), "control") for name, gaps in report.controls.items()]
+    causes: dict[object, list[str]] = {}  # Arms with one cause share a paragraph.
+    for name, arm in arms.items():
+        elsewhere = f" (on {arm.device})" * (arm.device not in (None, report.device))
+        table.append(row(name, figures(arm.gaps), arm.verdict + elsewhere))
+        if arm.cause:
+            causes.setdefault((arm.cause.kind, arm.cause.name), []).append(name)
+    parts = ["\n".join(table)]
+    parts += [explain(arms[names[0]], " and ".join(names)) for names in causes.values()]
+    if report.stock:
+        needs = ", ".join(report.stock.needs)
+        parts.append(_fill(f"This script needs {needs or 'no patch in these steps'}."))
+    return "\n\n".join([*parts, *map(_fill, report.notes)])
