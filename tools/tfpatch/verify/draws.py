@@ -33,9 +33,9 @@ def neutralise(keras: Any, note: Callable[[str], None]) -> None:
 
     def draw(name: str, original: Any, *args: Any, **kwargs: Any) -> Any:
         drawn = original(*args, **kwargs)
-        if making_weight[-1]:
+        if making_weight[-1] or "full_int" in name:  # Plain bits are the same under XLA.
             return drawn
-        if "full_int" in name:  # Philox's bits, of which KERAS_INVARIANT_RANDOM makes its values.
+        if name == "invariant":  # The op behind KERAS_INVARIANT_RANDOM.
             note("alike")
             return drawn
         note("neutralised")
@@ -47,6 +47,7 @@ def neutralise(keras: Any, note: Callable[[str], None]) -> None:
         return tf.zeros_like(drawn) + tf.cast(value, drawn.dtype)
 
     wrap(keras.layers.Layer, "add_weight", add_weight)
+    wrap(tf.raw_ops, "StatelessRandomUniformFullIntV2", functools.partial(draw, "invariant"))
     for module in (gen_random_ops, gen_stateless_random_ops, gen_stateless_random_ops_v2):
         for name in filter(_DRAW.fullmatch, dir(module)):
             wrap(module, name, functools.partial(draw, name))

@@ -45,7 +45,7 @@ def distance(values: Any, plain: Any) -> float:
 
 
 def gap(values: Any, plain: Any) -> float:
-    return distance(values, plain) / (norm(plain) or 1)
+    return distance(values, plain) / (norm(plain) or norm(values) or 1)
 
 
 def allowance(controls: Iterable[float], least: float, size: int = 1) -> float:

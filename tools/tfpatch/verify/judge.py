@@ -10,7 +10,8 @@ from tfpatch.verify.runs import Arm, Record
 
 SAME, DIFFERS, RAISES = "the same up to rounding", "differs", "raises"
 COLUMNS = ("output", "loss", "metric", "update")
-_VARIABLES = ("update", "optimizer", "state")
+# Slots come first: Adam's momentum shows a gradient's scale, which its update hides.
+_VARIABLES = ("optimizer", "update", "state")
 Key = tuple[str, str]  # A kind, and a name.
 
 
@@ -99,7 +100,8 @@ class Judge:
     def __call__(self, arm: Arm, record: Record, baseline: Record | None = None) -> Result:
         """Compares with the reference, or with `baseline` by the reference's allowances."""
         if error := record.get("error"):
-            advice = f"XLA lacks the op {error['op']}. Move it to the input pipeline, or replace it."
+            lacking = "such inputs, as of strings" if error["op"] == "_Arg" else "that op"
+            advice = f"XLA lacks {lacking}. Move that work to the input pipeline, or replace it."
             lines = [error["line"]] if error["line"] else []
             cause = Cause("error", error["message"], lines, advice if error["op"] else "")
             return Result(arm.name, RAISES, record.get("device"), cause=cause)
@@ -133,7 +135,7 @@ class Judge:
         elif kind in _VARIABLES:
             worst = np.argmax([*map(drift.distance, values[key], plain[key])])
             name, about = self.about["variables", kind][worst]
-            lines = about["lines"] if kind == "state" else self.about["update"] + about["lines"][:1]
+            lines = about["lines"] if kind == "state" else self.about["update"]
         else:
             lines = self.about.get(("metric", name)) or self.about[kind]
         ratio = drift.norm(values[key]) / size if size else None

@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterable
 from typing import Any
@@ -42,9 +43,14 @@ def failure(error: BaseException) -> dict[str, str]:
     # Keras and TensorFlow wrap a message in headings, indented stacks and lists of arguments.
     noise = r"\s*$|  File |\s+(File|•) |Graph execution|Detected at|in user code|Arguments rec"
     gist = [line.strip() for line in lines if not re.match(noise, line)]
+    message = f"XLA cannot compile {lacking[1]}" if lacking else " ".join(gist)[:280]
+    # XLA's messages leave out the start of each path.
+    files = [str(vars(module).get("__file__")) for module in [*sys.modules.values()] if module]
+    cited = re.findall(r'File "([^"]+)", line (\d+)', text)
+    whole = [(next((f for f in files if f.endswith(os.sep + end)), end), n) for end, n in cited]
     return {
-        "message": f"{type(error).__name__}: {' '.join(gist)}"[:400],
-        "line": _last(re.findall(r'File "([^"]+)", line (\d+)', text)),
+        "message": f"{type(error).__name__}: {message}",
+        "line": _last(whole),
         "op": lacking[1] if lacking else "",
         "traceback": text,
     }

@@ -32,9 +32,13 @@ def _freeze(keras: Any, fit: Any, arguments: dict[str, Any]) -> dict[str, Any]:
             raise InterruptedError
         return {"loss": 0.0}
 
+    def make_train_function(*_: Any, **__: Any) -> Any:
+        spy.train_function = take
+        return take
+
     spy = keras.Model()
     spy.compile()
-    spy.make_train_function = lambda *_, **__: setattr(spy, "train_function", take)
+    spy.make_train_function = make_train_function
     quiet = {"callbacks": None, "verbose": 0, "validation_freq": [], "initial_epoch": 0}
     with contextlib.suppress(InterruptedError):
         fit(spy, **arguments | quiet | {"epochs": ARM.steps})
@@ -79,7 +83,7 @@ class Replay:
     def _groups(self) -> dict[str, list[Any]]:
         held = {id(o): o for layer in self.model._flatten_layers() for o in vars(layer).values()}
         lists = [o.variables for o in held.values() if hasattr(type(o), "apply_gradients")]
-        slots = [v for each in lists for v in (each() if callable(each) else each) if v.shape]
+        slots = [v for each in lists for v in (each() if callable(each) else each) if len(v.shape)]
         weights = [v for v in self._of_model("weights") if _dtype(v) != tf.string]
         trained = {id(v) for v in self._of_model("trainable_weights")}
         return {
@@ -201,11 +205,11 @@ def _fit(keras: Any, fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> NoRe
             raise Error(f"Keras runs on {keras.backend.backend()}; set KERAS_BACKEND=tensorflow")
         if model.distribute_strategy is not strategy():
             raise Error("the model is made outside the scope of the script's own strategy")
+        FACTS.update(fitting=True, stride=int(tf.identity(model.steps_per_execution)))
         if ARM.reference:
             frozen = _freeze(keras, fit, arguments)
         else:
             frozen = pickle.loads(Path(ARM.frozen).read_bytes())
-        FACTS.update(fitting=True, stride=int(model.steps_per_execution))
         first = [tf.nest.flatten(batch)[0] for batch in frozen["batches"]]
         FACTS["rows"] = [int(tf.shape(tensor)[0]) for tensor in first]
         if ARM.xla:
@@ -226,8 +230,8 @@ def install(keras: Any) -> None:
         original(layer, *args, **kwargs)
 
     def noted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if line := places.caller():
-            FACTS["lines"][original.__name__] = line
+        if original.__name__ == "add_loss" or not FACTS["fitting"]:
+            FACTS["lines"][original.__name__] = places.caller()
         return original(*args, **kwargs)
 
     wrap(keras.Model, "fit", functools.partial(_fit, keras))

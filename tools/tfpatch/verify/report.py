@@ -11,10 +11,10 @@ from tfpatch.verify.judge import COLUMNS, Result
 
 _SUBJECTS = {
     "layer": "the first layer that differs is {}",
-    "loss": "the layers agree, but the loss ({}) does not",
+    "loss": "the layers agree, but the {} does not",
     "metric": "the layers and the loss agree, but the metric {} does not",
     "update": "the layers and the logs agree, but the optimizer's update of {} does not",
-    "optimizer": "the layers and the logs agree, but the optimizer's {} does not",
+    "optimizer": "the layers and the logs agree, but the optimizer's update does not, in {}",
     "state": "the layers and the logs agree, but the variable {} does not",
     "error": "{}",
 }

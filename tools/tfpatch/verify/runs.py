@@ -84,7 +84,7 @@ class Runner:
         paths = [folder / f"worker{(first + i) % arm.workers}" for i in range(arm.workers)]
         records: list[Record] = [pickle.loads(p.read_bytes()) for p in paths if p.exists()]
         if failures := [record for record in records if "error" in record]:
-            return failures[0] | {"tapping": arm.taps and failures[0]["fitting"]}
+            return failures[0] | {"tapping": arm.taps and "draws" in failures[0]}
         if len(records) < arm.workers:
             return {"error": {"message": problem, "line": "", "op": "", "traceback": "".join(tail)}}
         for other in records[1:]:

@@ -1,6 +1,7 @@
 """What an arm changes around the script: its devices, its strategy, and `fit`."""
 
 import functools
+import inspect
 import json
 import os
 import pickle
@@ -35,7 +36,9 @@ def finish(**results: Any) -> NoReturn:
 def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
     """Calls `around(original, ...)` instead. AutoGraph takes it for the original."""
     original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(lambda *a, **k: around(original, *a, **k)))
+    wrapper: Any = functools.wraps(original)(lambda *a, **k: around(original, *a, **k))
+    wrapper.__signature__ = inspect.signature(original)
+    setattr(owner, name, wrapper)
 
 
 class StandIn:

@@ -14,7 +14,7 @@ from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 def each_op(callback: Callable[[str, Any, Any, Any], None]) -> Iterator[None]:
     """Calls `callback(type, inputs, attributes, outputs)` after each op is run or traced."""
 
-    def call(kind: Any, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+    def call(kind: Any, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any) -> None:
         callback(tf.compat.as_str(kind), inputs, attributes, outputs)
 
     op_callbacks.add_op_callback(call)
