@@ -126,6 +126,13 @@ def resume(session: nox.Session) -> None:
         session.run(*TFPATCH, "run", "--", "python", "-m", "pytest", tests, env=env)
 
 
+@nox.session(python=False)
+def verify(session: nox.Session) -> None:
+    """Runs `tfpatch verify` on every planted fault, and on the right scripts with five seeds."""
+    command = ("python", "-m", "pytest", "tools/verify_proof", *session.posargs)
+    session.run(*TFPATCH, "run", "--", *command, env={"WHOLE_PROOF": "1"})
+
+
 @nox.session(venv_backend=CONDA, venv_params=CONDA_FORGE)
 @nox.parametrize(
     "python, row",

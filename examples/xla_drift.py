@@ -19,12 +19,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from tfpatch import workers
+from tfpatch.verify import drift
 
 CONTROL = "one-ulp control"
-CONTROLS = 3
-# How many times the controls' largest gap still counts as the same order of magnitude.
-MARGIN = 10
-EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
+CONTROLS, MARGIN, EPSILON = drift.CONTROLS, drift.MARGIN, drift.EPSILON
 
 
 @dataclass
@@ -36,8 +34,7 @@ class Run:
 
     def gap(self, plain: "Run") -> float:
         """The largest relative difference of a step's loss from the plain arm's."""
-        pairs = zip(self.losses, plain.losses, strict=True)
-        return max(abs(a - b) / (abs(b) or 1) for a, b in pairs)
+        return max(drift.gap(a, b) for a, b in zip(self.losses, plain.losses, strict=True))
 
     def scale(self, plain: "Run") -> float:
         """The ratio of the first gradient norms, which training has not yet amplified."""
@@ -51,8 +48,7 @@ def verdict(run: Run, plain: Run, controls: Sequence[Run], epsilon: float) -> st
     # The smallest wrong count, 1 for 2, is a factor of 2. Take what is nearer to that than to 1.
     if not 1 / math.sqrt(2) < run.scale(plain) < math.sqrt(2):
         return f"scale error (first gradient {run.scale(plain):.2f} times the plain one)"
-    drift = max(epsilon, *(control.gap(plain) for control in controls))
-    if run.gap(plain) <= MARGIN * drift:
+    if run.gap(plain) <= drift.allowance([control.gap(plain) for control in controls], epsilon):
         return "within rounding drift"
     return "right scale, but further off than the controls explain"
 

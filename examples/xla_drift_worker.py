@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfpatch.verify.drift import nudged
+
 BATCH = 4  # Per replica, as in the report.
 LEARNING_RATE = 0.01
 
@@ -73,11 +75,6 @@ def make_step(
         lambda x, labels: strategy.run(replica_step, (x, labels)), autograph=False
     )
     return step
-
-
-def nudged(weights: Any, rng: Any) -> Any:
-    """`weights`, each moved to the next number above or below it."""
-    return np.nextafter(weights, rng.choice([-np.inf, np.inf], weights.shape).astype(weights.dtype))
 
 
 def main(name: str, dtype: str, steps: int, controls: int) -> None:

@@ -8,6 +8,7 @@ filegroup(
         [
             "*.json",
             "*.py",
+            "verify/*.py",
         ],
         exclude = [
             "*_test.py",

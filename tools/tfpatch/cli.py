@@ -80,7 +80,9 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
 
     command = _command(args, "verify")
     if flag := run.isolating_flag(command):
-        raise Error(f"with python -{flag}, the script could not be stopped at `fit`; drop that flag")
+        raise Error(
+            f"with python -{flag}, the script could not be stopped at `fit`; drop that flag"
+        )
     if not (args.xla or args.replicas or args.workers):
         args.xla, args.replicas = True, [2]
     if min([*args.replicas, *args.workers, 2]) < 2:
@@ -95,7 +97,9 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
     from tfpatch.verify.report import render
 
     report = verify(series, installs, command, arms, args.steps, args.stock, args.timeout)
-    print(msgspec.json.format(msgspec.json.encode(report)).decode() if args.json else render(report))
+    print(
+        msgspec.json.format(msgspec.json.encode(report)).decode() if args.json else render(report)
+    )
     return 0 if report.agree else 1
 
 

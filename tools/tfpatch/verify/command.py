@@ -119,7 +119,9 @@ def _notes(run: Runner, judge: Judge, records: dict[Arm, Record]) -> list[str]:
         notes.append("Keras turns XLA off for this model, so that arm's step was not compiled.")
     if not facts["steps"][0]["taps"]:
         notes.append("No layer's values could be recorded, so none can be named.")
-    updates = [(i, step["update", ""]) for i, step in enumerate(judge.plain) if ("update", "") in step]
+    updates = [
+        (i, step["update", ""]) for i, step in enumerate(judge.plain) if ("update", "") in step
+    ]
     if not any(judge.allowed(i, ("update", "")) < drift.norm(u) / 2 for i, u in updates):
         notes.append(
             "The updates say little: rounding alone moves them far, or no weight changed, as while "

@@ -61,20 +61,24 @@ def _is_data(tensor: Any) -> bool:
     return isinstance(tensor, tf.Tensor) and tensor.dtype not in (tf.resource, tf.variant)
 
 
+def _array(value: Any) -> Any:
+    return np.asarray(value.numpy() if tf.is_tensor(value) else "None" if value is None else value)
+
+
 def _distance(a: Any, b: Any) -> float:
-    a, b = np.asarray(a), np.asarray(b)
+    a, b = _array(a), _array(b)
     if {a.dtype.kind, b.dtype.kind} & {*"OSUib"} and not {a.dtype.kind, b.dtype.kind} & {*"fV"}:
         return 0 if np.array_equal(a, b) else math.inf
     return drift.distance([a.real, a.imag], [b.real, b.imag])
 
 
 def _size(value: Any) -> float:
-    value = np.asarray(value)
+    value = _array(value)
     return drift.norm(abs(value)) if value.dtype.kind in "fcV" else 0
 
 
 def _epsilon(values: Any) -> float:
-    names = [np.asarray(value).dtype.name for value in values]
+    names = [value.dtype.name for value in values]
     return max([drift.EPSILON["float32"], *(drift.HALF_EPSILON.get(name, 0) for name in names)])
 
 
@@ -93,7 +97,9 @@ def _alone_under_xla(op: _Op) -> Any:
     """Runs one op on its recorded inputs. Integers may be shapes, which XLA needs as constants."""
     attributes = dict(zip(op.attributes[::2], op.attributes[1::2], strict=True))
     definition = op_def_registry.get(op.kind)
-    inferred = {n for a in definition.input_arg for n in (a.type_attr, a.number_attr, a.type_list_attr)}
+    inferred = {
+        n for a in definition.input_arg for n in (a.type_attr, a.number_attr, a.type_list_attr)
+    }
     arguments = {name: value for name, value in attributes.items() if name not in inferred}
 
     @tf.function(jit_compile=True, autograph=False)
@@ -118,15 +124,17 @@ def _first_under_xla(eager: list[_Op]) -> _Op | None:
     return None
 
 
-def _first_unmatched(eager: list[_Op], others: list[tuple[str, Any]]) -> _Op | None:
+def _first_unmatched(eager: list[_Op], others: list[_Op]) -> _Op | None:
     """The first op of a line whose result no tensor of that line has in the other run."""
     unseen = None  # Lines in a branch, loop or inner function give no tensors to compare with.
     for line, group in itertools.groupby(eager, lambda op: op.line):
-        ops, values = [*group], [value for at, value in others if at == line]
-        off = [op for op in ops if not any(_close(value, op.outputs[0]) for value in values)]
-        if values and off and off[-1] is ops[-1]:
+        ops, there, off = [*group], [other for other in others if other.line == line], []
+        for op in ops:
+            peers = [other for other in there if other.kind == op.kind] or there
+            off += [op] * (not any(_close(peer.outputs[0], op.outputs[0]) for peer in peers))
+        if there and off and off[-1] is ops[-1]:
             return unseen or off[0]
-        unseen = None if values else unseen or ops[0]
+        unseen = None if there else unseen or ops[0]
     return unseen
 
 
@@ -152,12 +160,7 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
     def in_mode(mode: str, body: Callable[..., Any]) -> Any:
         shapes = [[None] * t.shape.rank if "unknown" in mode else t.shape for t in tensors]
         specs = [tf.TensorSpec(shape, t.dtype) for shape, t in zip(shapes, tensors, strict=True)]
-        return tf.function(body, specs, autograph=False, jit_compile=mode == "XLA" or None)
-
-    def converted(*values: Any) -> Any:
-        return tf.__internal__.autograph.tf_convert(
-            call, tf.__internal__.autograph.control_status_ctx(), convert_by_default=True
-        )(*values)
+        return tf.function(body, specs, autograph=body is call, jit_compile=mode == "XLA" or None)
 
     def results(function: Callable[..., Any], ulps: int = 0) -> list[Any]:
         """What it returns, and its change to each variable that it touches."""
@@ -166,7 +169,7 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
         def moved(value: Any) -> Any:  # Whole numbers are often meant exactly.
             if not (ulps and value.dtype.is_floating):
                 return value
-            nudged = drift.nudged(np.asarray(value.numpy()), rng, ulps)
+            nudged = drift.nudged(_array(value), rng, ulps)
             return tf.where(value == tf.round(value), value, nudged)
 
         for variable in touched:
@@ -175,25 +178,25 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
         returned = tf.nest.flatten(function(*map(moved, tensors)), expand_composites=True)
         after = [(v.numpy(), old) for v, old in zip(touched, before, strict=True)]
         changes = [new - old if _size(new) else new for new, old in after]
-        return [np.asarray("None" if value is None else value) for value in returned + changes]
+        return [*map(_array, returned + changes)]
 
     def locate(mode: str) -> _Op | None:
         snapshot.restore()
         if mode == "XLA" and outcomes["traced"].agrees:
             return _first_under_xla(eager)
         if mode == "repeated":
-            again = _recorded(lambda: eagerly(*tensors))
-            return _first_unmatched(eager, [(op.line, op.outputs[0]) for op in again])
-        lines: list[str] = []
+            return _first_unmatched(eager, _recorded(lambda: eagerly(*tensors)))
+        traced: list[_Op] = []
 
         def every_tensor(*values: Any) -> list[Any]:
-            ops, graph = _recorded(lambda: converted(*values)), tf.compat.v1.get_default_graph()
-            ops = [op for op in ops if getattr(op.outputs[0], "graph", None) is graph]
-            lines[:] = [op.line for op in ops]
-            return [op.outputs[0] for op in ops]
+            ops = _recorded(lambda: tf.autograph.to_graph(call)(*values))
+            graph = tf.compat.v1.get_default_graph()
+            traced[:] = [op for op in ops if getattr(op.outputs[0], "graph", None) is graph]
+            return [op.outputs[:1] for op in traced]
 
         values = in_mode("traced" if mode == "XLA" else mode, every_tensor)(*tensors)
-        return _first_unmatched(eager, [*zip(lines, values, strict=True)])
+        pairs = zip(traced, values, strict=True)
+        return _first_unmatched(eager, [op._replace(outputs=value) for op, value in pairs])
 
     snapshot, rng, handles = Snapshot(), np.random.default_rng(0), set[int]()
     outcomes: dict[str, Outcome] = {}
@@ -210,7 +213,7 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
         sizes[len(plain) - len(touched) :] = [_size(v.numpy()) for v in touched]
         for mode in MODES:
             try:
-                got = results(eagerly if mode == "repeated" else in_mode(mode, converted))
+                got = results(eagerly if mode == "repeated" else in_mode(mode, call))
             except Exception as error:  # noqa: BLE001 - That is the finding.
                 it = places.failure(error)
                 op, line = it["op"] or None, it["line"] or None

@@ -121,7 +121,9 @@ class Judge:
         self, step: int, values: dict[Key, Any], plain: dict[Key, Any], nudged: bool = True
     ) -> Key | None:
         keys = [key for key in values if key in plain]
-        off = [k for k in keys if drift.distance(values[k], plain[k]) > self.allowed(step, k, nudged)]
+        off = [
+            k for k in keys if drift.distance(values[k], plain[k]) > self.allowed(step, k, nudged)
+        ]
         columns = [*map(self._column, off)]
         return next((k for k in off if "output" in columns or k[0] != "layer"), None)
 
@@ -139,7 +141,9 @@ class Judge:
         else:
             lines = self.about.get(("metric", name)) or self.about[kind]
         ratio = drift.norm(values[key]) / size if size else None
-        cause = Cause(kind, name, list(dict.fromkeys(lines)), "", step * self.reference["stride"] + 1)
+        cause = Cause(
+            kind, name, list(dict.fromkeys(lines)), "", step * self.reference["stride"] + 1
+        )
         cause.gap, cause.ratio = drift.gap(values[key], plain[key]), ratio
         cause.allowed = self.allowed(step, key) / (size or 1)
         count, half = arm.replicas * arm.workers, drift.HALF_EPSILON["float16"]
@@ -151,7 +155,9 @@ class Judge:
             )
         elif count > 1 and about.get("normalizes") and kind in ("layer", "state"):
             cause.advice = "Each replica takes its own statistics. Pass synchronized=True."
-        elif count > 1 and kind in _VARIABLES[:2] + ("loss",) and abs((ratio or 0) / count - 1) < 0.2:
+        elif (
+            count > 1 and kind in _VARIABLES[:2] + ("loss",) and abs((ratio or 0) / count - 1) < 0.2
+        ):
             cause.advice = (
                 "The replicas' losses are summed, so a scalar mean counts once for each. Return "
                 "one value per example, or in a step of your own use tf.nn.compute_average_loss."

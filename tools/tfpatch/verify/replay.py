@@ -140,7 +140,9 @@ class Replay:
 
         recorder = self.keras.callbacks.Callback
         hooks = {"on_train_begin": begin, "on_train_batch_end": record}
-        methods = {n: staticmethod(lambda *a, f=f, **k: f(*a, *k.values())) for n, f in hooks.items()}
+        methods = {
+            n: staticmethod(lambda *a, f=f, **k: f(*a, *k.values())) for n, f in hooks.items()
+        }
         self.fit(self.model, self.data, verbose=0, callbacks=[type("R", (recorder,), methods)()])
         return steps
 
@@ -189,7 +191,9 @@ class Replay:
                 about["metric", metric.name] = code([metric], "update_state")
         about["update"] = code([model.optimizer], "update_step") + step or compiled
         about["metric"] = step or compiled
-        owners = {id(v): it for it in model._flatten_layers() if it is not model for v in it.weights}
+        owners = {
+            id(v): it for it in model._flatten_layers() if it is not model for v in it.weights
+        }
         for name, group in self._groups().items():
             about["variables", name] = [
                 (getattr(v, "path", v.name), layer(owners.get(id(v), model))) for v in group

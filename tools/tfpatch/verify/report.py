@@ -77,7 +77,10 @@ def render(report: Report) -> str:
     arms = {arm.name: arm for arm in report.arms}
     arms |= {f"stock, {arm.name}": arm for arm in (report.stock.arms if report.stock else [])}
     steps = f"{len(report.rows)} step{'s' * (len(report.rows) > 1)} of {max(report.rows)} rows"
-    table = [f"Largest gaps to plain training on one {report.device}, in {steps}:", row("", COLUMNS)]
+    table = [
+        f"Largest gaps to plain training on one {report.device}, in {steps}:",
+        row("", COLUMNS),
+    ]
     table += [row(name, figures(gaps), "control") for name, gaps in report.controls.items()]
     causes: dict[object, list[str]] = {}  # Arms with one cause share a paragraph.
     for name, arm in arms.items():

@@ -94,5 +94,7 @@ class Taps(threading.local):
         named = {}
         for (identity, side, index), tap in self.found.items():
             same = namesakes.setdefault(tap["layer"].name, {})
-            named[f"{tap['layer'].name} {same.setdefault(identity, len(same))} {side} {index}"] = tap
+            named[f"{tap['layer'].name} {same.setdefault(identity, len(same))} {side} {index}"] = (
+                tap
+            )
         return named

@@ -114,7 +114,9 @@ def unscaled_step():
         def train_step(self, data):  # <unscaled_step>
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean((self(data[0]) - data[1]) ** 2)
-            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
             return {"loss": loss}
 
     fit(Stepping(), "adam", None)
@@ -240,7 +242,9 @@ def masked_attention():
     model = keras.Model(tokens, layers.Dense(20, "softmax")(x))
     model.compile("rmsprop", "sparse_categorical_crossentropy")
     rows = [np.random.randint(1, 20, np.random.randint(2, 9)) for _ in range(64)]
-    data = tf.data.Dataset.from_generator(lambda: rows, output_signature=tf.TensorSpec([None], "int32"))
+    data = tf.data.Dataset.from_generator(
+        lambda: rows, output_signature=tf.TensorSpec([None], "int32")
+    )
     model.fit(data.padded_batch(8).map(lambda batch: (batch, batch)))
 
 
@@ -254,7 +258,9 @@ def own_strategy():
             with tf.GradientTape() as tape:
                 errors = tf.reduce_sum((self(data[0]) - data[1]) ** 2, 1)
                 loss = tf.nn.compute_average_loss(errors, global_batch_size=batch)
-            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
             self.metrics[0].update_state(errors)
             return {"loss": self.metrics[0].result()}
 

@@ -1,0 +1,185 @@
+"""Runs `tfpatch verify` on real scripts. A sample by default, and all with `nox -s verify`."""
+
+import importlib.util
+import json
+import linecache
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = str(Path(__file__).with_name("user_programs.py"))
+VERIFY = [sys.executable, "-m", "tfpatch", "verify"]
+# Each script's flag, and the kind, a part of the name and a part of the advice of its cause.
+FAULTS = {
+    "batch_statistics": ("--workers=2", "layer", "norm", "synchronized=True"),
+    "own_layer": ("--replicas=2", "layer", "centre", "whole batch"),
+    "between_layers": ("--replicas=2", "layer", "before it calls", ""),
+    "neighbouring_rows": ("--replicas=3", "layer", "rolled", ""),
+    "scalar_loss": ("--replicas=2", "loss", "loss", "one value per example"),
+    "summed_penalty": ("--replicas=2", "loss", "loss", ""),
+    "dice_loss": ("--replicas=2", "loss", "loss", ""),
+    "assigning_metric": ("--replicas=2", "metric", "worst", ""),
+    "unscaled_step": ("--replicas=2", "loss", "loss", "compute_average_loss"),
+    "clipping_in_tf_keras": ("--replicas=2", "update", "kernel", ""),
+    "running_state": ("--replicas=2", "state", "peak", ""),
+    "fixed_batch_size": ("--replicas=2", "error", "reshape", ""),
+    "overflow": ("--replicas=2", "update", "", "overflowed in one arm only"),
+    "missing_op": ("--xla", "error", "PyFunc", "XLA lacks"),
+    "other_under_xla": ("--xla", "layer", "resized", "tfpatch.compare"),
+}
+# Each script, and a part of the note that it has to get.
+RIGHT = {
+    "uneven_batches": "",
+    "deep_chaotic": "",
+    "mixed_float16": "KERAS_INVARIANT_RANDOM=1. Set it",
+    "mixed_bfloat16": "KERAS_INVARIANT_RANDOM=1. Set it",
+    "masked_attention": "made alike",
+    "own_strategy": "",
+    "kept_replica_count": "",
+    "adversarial": "made alike",
+    "dropout_in_tf_keras": "replaced by constants",
+    "direct_draws": "replaced by constants",
+    "named_inputs": "",
+}
+MODEL = """
+import keras, numpy as np
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+x = np.ones((8, 2))
+"""
+
+whole_proof = pytest.mark.skipif("WHOLE_PROOF" not in os.environ, reason="run `nox -s verify`")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The current folder, and the one for temporary files."""
+    pytest.importorskip("keras", minversion="3.15")
+    if not importlib.util.find_spec("tf_keras"):
+        pytest.skip("the scripts need tf-keras too")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("KERAS_INVARIANT_RANDOM", raising=False)
+    return tmp_path
+
+
+def verify(flags, *script, status):
+    command = [*VERIFY, *flags.split(), "--", "python", *script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert not [*Path.cwd().iterdir()]
+    return json.loads(done.stdout) if "--json" in flags else done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        ([], "name a command"),
+        (["--replicas=1", "--", "python", "x.py"], "2 or more"),
+        (["--steps=0", "--", "python", "x.py"], "above 0"),
+        (["--", "python", "-I", "x.py"], "drop that flag"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    done = subprocess.run([*VERIFY, *arguments], capture_output=True, text=True)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "script, message",
+    [
+        (["-c", "print(1)"], "without calling Keras's `fit`"),
+        (["-c", "import absent"], "No module named 'absent'"),
+        (["absent.py"], "can't open file"),
+        (["-c", "import time; time.sleep(99)"], "raise --timeout"),
+    ],
+)
+def test_a_script_that_never_trains(folder, script, message):
+    assert message in verify(f"--timeout={1 if 'timeout' in message else 99}", *script, status=2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_nothing_behind(folder, number):
+    script = "import os, time; os.mkdir(f'pid{os.getpid()}'); time.sleep(99)"
+    with subprocess.Popen([*VERIFY, "--", "python", "-c", script]) as process:
+        while not (marks := [*folder.glob("pid*")]):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.send_signal(number)
+    assert process.returncode == 128 + number and [*folder.iterdir()] == marks
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(marks[0].name[3:]), 0)
+
+
+@pytest.mark.slow
+def test_the_report_on_a_script_with_callbacks_and_endless_data(folder):
+    script = f"""{MODEL}
+import atexit, itertools
+atexit.register(model.save, "atexit.keras")
+model = keras.Sequential([keras.layers.Dropout(0.5), keras.layers.BatchNormalization(), model])
+model.compile("sgd", "mse")
+data = ((np.random.rand(8, 2), x[:, :1]) for _ in itertools.count())
+try:
+    model.fit(data, callbacks=[keras.callbacks.CSVLogger("log.csv")])
+finally:
+    model.save("finally.keras")
+"""
+    text = " ".join(verify("", "-c", script, status=1).split())
+    assert "in 3 steps of 8 rows" in text and "the same up to rounding 2 replicas" in text
+    assert "2 replicas: the first layer that differs is batch_normalization" in text
+    assert "synchronized=True" in text and "dropout were made alike" in text
+
+
+@whole_proof
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_is_named(folder, name):
+    flag, kind, part, advice = FAULTS[name]
+    report = verify(f"--json {flag}", PROGRAMS, name, status=1)
+    cause = report["arms"][0]["cause"]
+    assert not report["agree"] and cause["kind"] == kind, cause
+    assert part in cause["name"] and advice in cause["advice"], cause
+    shown = [line.rpartition(":") for line in cause["lines"][:3]]
+    assert any(f"# <{name}>" in linecache.getline(file, int(n)) for file, _, n in shown), cause
+
+
+@whole_proof
+@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize("seed", range(5))
+def test_a_right_script_passes(folder, name, seed):
+    flags = "--json --xla " + ["--replicas=2", "--workers=2", "--replicas=3"][seed % 3]
+    report = verify(flags, PROGRAMS, name, str(seed), status=0)
+    assert [arm["verdict"] for arm in report["arms"]] == ["the same up to rounding"] * 2
+    assert all("loss" in arm["gaps"] and "update" in arm["gaps"] for arm in report["arms"])
+    assert RIGHT[name] in " ".join(report["notes"])
+
+
+@whole_proof
+def test_stock_names_the_patches_that_a_script_needs(folder):
+    report = verify("--json --stock --replicas=2", PROGRAMS, "clipped", status=1)
+    assert not report["arms"][0]["cause"]
+    assert [arm["verdict"] for arm in report["stock"]["arms"]][1] == "differs"
+    assert report["stock"]["needs"] == ["keras_clip_summed_gradients"]
+
+
+@whole_proof
+def test_stock_is_enough_for_a_plain_script(folder):
+    text = verify("--stock --xla", "-c", f"{MODEL}model.fit(x, x[:, :1])", status=0)
+    assert "needs no patch" in text
+
+
+@whole_proof
+@pytest.mark.parametrize(
+    "script, message",
+    [
+        ([PROGRAMS, "unseeded"], "shifted (Lambda)"),
+        (["-c", f"{MODEL}model.fit(x * np.nan, x[:, :1])"], "the first loss is nan"),
+        (["-c", f"{MODEL}model.fit(np.ones((8, 3)), x[:, :1])"], "on one device and without XLA"),
+    ],
+)
+def test_a_script_that_cannot_be_compared(folder, script, message):
+    assert message in " ".join(verify("--xla", *script, status=2).split())
