@@ -28,14 +28,14 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(*command: object) -> Cost:
+def measure(*command: object, status: int = 0) -> Cost:
     env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
     quiet = subprocess.DEVNULL
     child = subprocess.Popen([*map(str, command)], stdout=quiet, stderr=quiet, env=env)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
+    _, ended, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(ended)
+    if child.returncode != status:
         sys.exit(f"{command} failed with status {child.returncode}")
     wall = time.perf_counter() - start
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)

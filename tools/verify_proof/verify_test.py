@@ -1,5 +1,6 @@
 """Runs `tfpatch verify` on real scripts. A sample by default, and all with `nox -s verify`."""
 
+import functools
 import importlib.util
 import json
 import linecache
@@ -106,7 +107,8 @@ def test_a_script_that_never_trains(folder, script, message):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_nothing_behind(folder, number):
     script = "import os, time; os.mkdir(f'pid{os.getpid()}'); time.sleep(99)"
-    with subprocess.Popen([*VERIFY, "--", "python", "-c", script]) as process:
+    heed = functools.partial(signal.signal, number, signal.SIG_DFL)  # Background jobs ignore it.
+    with subprocess.Popen([*VERIFY, "--", "python", "-c", script], preexec_fn=heed) as process:
         while not (marks := [*folder.glob("pid*")]):
             assert process.poll() is None
             time.sleep(0.05)
@@ -163,7 +165,7 @@ def test_stock_names_the_patches_that_a_script_needs(folder):
     report = verify("--json --stock --replicas=2", PROGRAMS, "clipped", status=1)
     assert not report["arms"][0]["cause"]
     assert [arm["verdict"] for arm in report["stock"]["arms"]][1] == "differs"
-    assert report["stock"]["needs"] == ["keras_clip_summed_gradients"]
+    assert report["stock"]["needs"] == ["keras_sum_gradients_first"]
 
 
 @whole_proof

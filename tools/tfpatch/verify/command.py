@@ -62,7 +62,7 @@ def _needed(
 ) -> list[str]:
     """`known`, and the further patches without which `arm` changes: found by halving."""
     names = [step.patch.name for install in run.installs for step in install.plan.steps]
-    needed, left_out = list(known), []
+    needed, left_out = list(known), list[str]()
 
     def spare(patches: list[str], suspect: bool) -> bool:
         """Whether all can go. If they are `suspect`, it is known that they cannot."""

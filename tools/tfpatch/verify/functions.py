@@ -88,7 +88,7 @@ def _close(a: Any, b: Any) -> bool:
 
 def _recorded(call: Callable[[], Any]) -> list[_Op]:
     ops: list[_Op] = []
-    with each_op(lambda *op: ops.append(_Op(*op, places.caller()))):
+    with each_op(lambda *op: ops.append(_Op._make([*op, places.caller()]))):
         call()
     return [op for op in ops if op.outputs and all(map(_is_data, op.outputs))]
 

@@ -156,7 +156,9 @@ class Judge:
         elif count > 1 and about.get("normalizes") and kind in ("layer", "state"):
             cause.advice = "Each replica takes its own statistics. Pass synchronized=True."
         elif (
-            count > 1 and kind in _VARIABLES[:2] + ("loss",) and abs((ratio or 0) / count - 1) < 0.2
+            count > 1
+            and kind in ("loss", "optimizer", "update")
+            and abs((ratio or 0) / count - 1) < 0.2
         ):
             cause.advice = (
                 "The replicas' losses are summed, so a scalar mean counts once for each. Return "

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfpatch import Error
 from tfpatch.verify import draws, drift, places
+from tfpatch.verify.runs import Record
 from tfpatch.verify.script import ARM, FACTS, finish, strategy, wrap
 from tfpatch.verify.snapshot import Snapshot
 from tfpatch.verify.taps import Taps
@@ -39,7 +40,12 @@ def _freeze(keras: Any, fit: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     spy = keras.Model()
     spy.compile()
     spy.make_train_function = make_train_function
-    quiet = {"callbacks": None, "verbose": 0, "validation_freq": [], "initial_epoch": 0}
+    quiet: dict[str, Any] = {
+        "callbacks": None,
+        "verbose": 0,
+        "validation_freq": [],
+        "initial_epoch": 0,
+    }
     with contextlib.suppress(InterruptedError):
         fit(spy, **arguments | quiet | {"epochs": ARM.steps})
     if not frozen["batches"]:
@@ -129,7 +135,7 @@ class Replay:
             self.taps.take(strategy())
 
         def record(_: int, logs: dict[str, Any]) -> None:
-            step = {"logs": dict(logs), "taps": self.taps.take(strategy()), "sizes": {}}
+            step: Record = {"logs": dict(logs), "taps": self.taps.take(strategy()), "sizes": {}}
             for name, group in self._groups().items():
                 now = [_sketch(v) for v in group]
                 step["sizes"][name] = drift.norm(now)

@@ -43,8 +43,8 @@ def some(names: Iterable[str]) -> str:
 
 
 def _figure(gap: float | None) -> str:
-    if gap is None or not gap or math.isinf(gap):
-        return {None: "-", 0: "0"}.get(gap, "inf")
+    if not gap or math.isinf(gap):
+        return "-" if gap is None else f"{gap:g}"
     return f"{gap:.0e}" if gap < 0.001 else f"{gap:.1%}" if gap < 0.1 else f"{gap:.0%}"
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
@@ -26,9 +27,12 @@ _DEVICE_SETTINGS = """set_logical_device_configuration set_visible_devices
 
 def finish(**results: Any) -> NoReturn:
     """Ends the process here, so that no `finally` or `atexit` of the script saves anything."""
-    Path(ARM.folder, f"worker{_CLUSTER['task']['index']}").write_bytes(
-        pickle.dumps(FACTS | results)
-    )
+    paths = [Path(ARM.folder, f"worker{index}") for index in range(ARM.workers)]
+    path = paths[_CLUSTER["task"]["index"]]
+    path.with_suffix(".part").write_bytes(pickle.dumps(FACTS | results))
+    path.with_suffix(".part").rename(path)
+    while "error" not in results and not all(map(Path.exists, paths)):
+        time.sleep(0.05)  # Another worker may still be in a collective with this one.
     sys.stderr.flush()
     os._exit("error" in results)
 
