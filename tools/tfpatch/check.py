@@ -52,4 +52,6 @@ def run(installs: Sequence[Install], bugs: Sequence[Bug] = ()) -> int:
         raise Error(f"the patched code is still wrong on: {'; '.join(uncured)}")
     affected = sum(result != expected for _, expected, result, _ in rows)
     print(f"\nThe installed code is affected by {affected or 'none'} of these {len(rows)}.")
+    if affected:
+        print("Is your own script? Run: tfpatch verify --stock -- python train.py")
     return 1 if affected else 0

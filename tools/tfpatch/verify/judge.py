@@ -161,8 +161,8 @@ class Judge:
             and abs((ratio or 0) / count - 1) < 0.2
         ):
             cause.advice = (
-                "The replicas' losses are summed, so a scalar mean counts once for each. Return "
-                "one value per example, or in a step of your own use tf.nn.compute_average_loss."
+                "Replicas are summed, so a scalar mean or a clipped gradient counts once for each. "
+                "Return one value per example, or in your own step use tf.nn.compute_average_loss."
             )
         elif count > 1:
             cause.advice = "A replica sees only its own rows. Look for what spans the whole batch."
