@@ -18,7 +18,8 @@ import tensorflow as tf
 from keras.src.backend.tensorflow import internals
 
 for name in [name for name in sys.modules if name.split(".")[0] == "keras"]:
-    if name != internals.__name__:
+    # Older releases cannot register their types with optree twice.
+    if name not in (internals.__name__, "keras.src.tree.optree_impl"):
         del sys.modules[name]
 for name in internals.NAMES:
     internals.NAMES[name] += "_renamed"

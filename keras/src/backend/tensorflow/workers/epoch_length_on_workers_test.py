@@ -1,5 +1,7 @@
 """Tests the epochs of two real workers with different numbers of batches."""
 
+import functools
+
 import tensorflow as tf
 from absl.testing import absltest
 
@@ -21,8 +23,14 @@ def distributed(strategy):
     )
 
 
-def rows_of_each_step(strategy):
-    epochs = trainer.TFEpochIterator(strategy, x=distributed(strategy))
+def plain(strategy):
+    """The same, once each worker has taken its half of every batch."""
+    rows = 6 - 4 * strategy.cluster_resolver.task_id
+    return tf.data.Dataset.range(rows).batch(2)
+
+
+def rows_of_each_step(data, strategy):
+    epochs = trainer.TFEpochIterator(strategy, x=data(strategy))
     result = []
     for _ in range(2):
         steps = [step[-1] for step in epochs]
@@ -38,12 +46,15 @@ def rows_of_each_step(strategy):
 
 class EpochLengthTest(absltest.TestCase):
     def test_worker_that_has_run_out_gets_empty_batches(self):
-        if not data_adapters.is_tf_dataset(distributed(util.mirrored(2))):
-            self.skipTest("This Keras takes no datasets from a function.")
-        workers = util.Workers({"rows": rows_of_each_step})
-        self.assertEqual(
-            workers.results("rows"), [[[1, 1, 1]] * 2, [[1, 0, 0]] * 2]
-        )
+        jobs = {"plain": functools.partial(rows_of_each_step, plain)}
+        # Keras 3.8 takes no datasets from a function.
+        if data_adapters.is_tf_dataset(distributed(util.mirrored(2))):
+            jobs["function"] = functools.partial(rows_of_each_step, distributed)
+        workers = util.Workers(jobs)
+        for name in jobs:
+            self.assertEqual(
+                workers.results(name), [[[1, 1, 1]] * 2, [[1, 0, 0]] * 2]
+            )
 
 
 if __name__ == "__main__":
