@@ -79,10 +79,11 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
     from tfpatch.verify.runs import Arm
 
     command = _command(args, "verify")
+    # A wrapper can drop the hook from PYTHONPATH. The script would then train, and save.
+    if not Path(command[0]).name.startswith("python"):
+        raise Error(f"only Python can be stopped at `fit`, not {command[0]}; write: python SCRIPT")
     if flag := run.isolating_flag(command):
-        raise Error(
-            f"with python -{flag}, the script could not be stopped at `fit`; drop that flag"
-        )
+        raise Error(f"python -{flag} cannot be stopped at `fit`; drop that flag")
     if not (args.xla or args.replicas or args.workers):
         args.xla, args.replicas = True, [2]
     if min([*args.replicas, *args.workers, 2]) < 2:
@@ -97,9 +98,8 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
     from tfpatch.verify.report import render
 
     report = verify(series, installs, command, arms, args.steps, args.stock, args.timeout)
-    print(
-        msgspec.json.format(msgspec.json.encode(report)).decode() if args.json else render(report)
-    )
+    data = msgspec.json.format(msgspec.json.encode(report)).decode()
+    print(data if args.json else render(report))
     return 0 if report.agree else 1
 
 

@@ -91,6 +91,47 @@ def test_a_difference_in_a_variable_alone_counts():
     assert total.numpy() == 1
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_small_update_in_mixed_precision_counts(dtype):
+    weight = tf.Variable(X[0])
+
+    def fn(x):
+        total = tf.cast(tf.reduce_sum(tf.cast(x, dtype), 0), "float32")
+        weight.assign_add(1e-4 * total / (x.shape[0] or 1))
+
+    assert findings(fn, X).keys() == {"unknown dimensions"}
+
+
+def test_masked_logits_hide_nothing():
+    def fn(x):
+        return x + tf.random.stateless_normal(tf.shape(x), [1, 2]) + [0, 0, 0, -1e9]
+
+    assert findings(fn, X).keys() == {"XLA"}
+
+
+def test_other_keys_are_a_difference():
+    report = tfpatch.compare(lambda x: {"a" if x.shape[0] else "b": x}, X)
+    assert [o.mode for o in report.outcomes if not o.agrees] == ["unknown dimensions"]
+
+
+def test_only_xla_cannot_return_text():
+    report = tfpatch.compare(lambda x: (x, "text"), X)
+    assert [o.mode for o in report.outcomes if not o.agrees] == ["XLA"]
+
+
+def test_cancellation_of_whole_numbers_is_rounding():
+    pixels = np.random.default_rng(0).integers(256, size=(64, 64)).astype("float32")
+    report = tfpatch.compare(lambda x: tf.reduce_mean(x / 255 - tf.reduce_mean(x / 255)), pixels)
+    assert report, str(report)
+
+
+def test_a_variable_that_grows_is_put_back():
+    rows = tf.Variable(X, shape=[None, 4])
+    report = tfpatch.compare(lambda x: rows.assign(tf.concat([rows, x], 0)), X)
+    assert [o.mode for o in report.outcomes if not o.agrees] == ["XLA"]  # It raises for that.
+    np.testing.assert_equal(rows.numpy(), X)
+
+
 def test_a_training_step_agrees_and_is_undone():
     layers = [tf.keras.layers.Dense(8, "tanh"), tf.keras.layers.BatchNormalization()]
     model = tf.keras.Sequential([tf.keras.Input((4,)), *layers, tf.keras.layers.Dense(1)])

@@ -3,7 +3,9 @@
 A script with a planted fault marks the line that has to be named with `# <NAME>`.
 """
 
+import os
 import sys
+import tempfile
 
 import keras
 import numpy as np
@@ -95,13 +97,16 @@ def summed_penalty():
 
 
 def assigning_metric():
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+
     class Worst(keras.metrics.Metric):
         def __init__(self):
             super().__init__(name="worst")
             self.worst = self.add_weight(shape=(), initializer="zeros")
 
         def update_state(self, y, predicted, sample_weight=None):  # <assigning_metric>
-            self.worst.assign(ops.maximum(self.worst, ops.max(ops.abs(y - predicted))))
+            error = ops.abs(y - ops.cast(predicted, y.dtype)) / 100
+            self.worst.assign(ops.maximum(self.worst, ops.max(error)))
 
         def result(self):
             return self.worst
@@ -340,6 +345,22 @@ def named_inputs():
 
 def clipped():
     fit(mlp(), keras.optimizers.SGD(clipnorm=0.01))
+
+
+def reloaded():
+    os.environ.pop("TF_CONFIG", None)
+    keras.backend.clear_session()
+    assert isinstance(tf.distribute.OneDeviceStrategy("CPU"), tf.distribute.OneDeviceStrategy)
+    model, path = mlp(), os.path.join(tempfile.mkdtemp(), "model.keras")
+    model.compile("adam", "mse")
+    model.save(path)
+    keras.models.load_model(path).fit(X, Y)
+
+
+def refusing_xla():
+    model = keras.Sequential([layers.RandomRotation(0.1), layers.Flatten(), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(IMAGES, Y)
 
 
 def unseeded():

@@ -84,6 +84,7 @@ def verify(flags, *script, status):
         (["--replicas=1", "--", "python", "x.py"], "2 or more"),
         (["--steps=0", "--", "python", "x.py"], "above 0"),
         (["--", "python", "-I", "x.py"], "drop that flag"),
+        (["--", "bash", "train.sh"], "write: python SCRIPT"),
     ],
 )
 def test_bad_arguments(arguments, message):
@@ -158,6 +159,30 @@ def test_a_right_script_passes(folder, name, seed):
     assert [arm["verdict"] for arm in report["arms"]] == ["the same up to rounding"] * 2
     assert all("loss" in arm["gaps"] and "update" in arm["gaps"] for arm in report["arms"])
     assert RIGHT[name] in " ".join(report["notes"])
+
+
+@whole_proof
+def test_a_loaded_model_after_clear_session(folder):
+    assert verify("--json --replicas=2 --workers=2", PROGRAMS, "reloaded", status=0)["agree"]
+
+
+@whole_proof
+def test_keras_can_turn_xla_off(folder):
+    assert "Keras turns XLA off" in verify("--xla", PROGRAMS, "refusing_xla", status=0)
+
+
+@whole_proof
+def test_a_launcher_does_not_go_on(folder):
+    train = f"import os; del os.environ['TF_CONFIG']{MODEL}model.fit(x, x[:, :1])"
+    launcher = "import subprocess, sys; subprocess.run(sys.argv[1:]); open('published', 'w')"
+    assert verify("--json --xla", "-c", launcher, "python", "-c", train, status=0)["agree"]
+
+
+@whole_proof
+def test_a_script_that_runs_only_once(folder, tmp_path_factory):
+    once = f"import os; os.mkdir({str(tmp_path_factory.mktemp('runs') / 'first')!r})"
+    text = verify("--xla", "-c", f"{once}{MODEL}model.fit(x, x[:, :1])", status=2)
+    assert "cannot be run a second time" in text and "FileExistsError" in text
 
 
 @whole_proof

@@ -10,7 +10,7 @@ from pathlib import Path
 from tfpatch import Error, installed
 from tfpatch.series import Series, all_but
 from tfpatch.verify import drift, report
-from tfpatch.verify.judge import RAISES, SAME, Judge, Result
+from tfpatch.verify.judge import RAISES, Judge, Result
 from tfpatch.verify.report import Report
 from tfpatch.verify.runs import Arm, Record, Runner
 
@@ -21,8 +21,6 @@ _EXACT = ("layer", "loss")  # A GPU may sum gradients in any order.
 def _reference(run: Runner) -> Judge:
     record = run(Arm("the reference and its controls", reference=True))
     if error := record.get("error"):
-        if error["message"].startswith("Error: "):  # One of ours.
-            raise Error(error["message"].removeprefix("Error: "))
         text = "\n".join(error["traceback"].splitlines()[-25:])
         raise Error(f"on one device and without XLA, {error['message']}\n{text}".strip())
     run.scoped, run.gpus = record["scoped"], record["gpus"]
@@ -37,21 +35,21 @@ def _reference(run: Runner) -> Judge:
 
 
 def _refuse(repeat: Result) -> None:
-    raise Error(
-        "the script differs from a repeat of itself, so nothing can be compared. "
-        f"Seed what it draws outside Keras.\n{report.explain(repeat)}"
-    )
+    why = "differs from a repeat of itself. Seed what it draws outside Keras"
+    if repeat.verdict == RAISES:
+        why = "cannot be run a second time, as each arm has to"
+    raise Error(f"nothing can be compared: the script {why}.\n{report.explain(repeat)}")
 
 
 def _arms(run: Runner, judge: Judge, arms: list[Arm]) -> dict[Arm, Record]:
     records = {}
     for arm in arms:
         record = run(arm)
-        if record.get("counted") and not arm.xla and judge(arm, record).verdict != SAME:
+        if record.get("counted") and not arm.xla and judge(arm, record).cause:
             # The script may have kept the count in order to divide its loss by it.
             other = replace(arm, true_count=True)
             again = run(other, remark=", telling the script their number")
-            if judge(other, again).verdict == SAME:
+            if not judge(other, again).cause:
                 arm, record = other, again
         records[arm] = record
     return records
@@ -71,7 +69,7 @@ def _needed(
             return not suspect
         if not suspect:
             record = run(arm, left_out + patches, f" without {len(left_out + patches)} patches")
-            if judge(arm, record, patched).verdict == SAME:
+            if not judge(arm, record, patched).cause:
                 left_out.extend(patches)
                 return True
         if len(patches) == 1:
@@ -101,7 +99,7 @@ def _stock(series: Series, run: Runner, judge: Judge, records: dict[Arm, Record]
     return stock
 
 
-def _notes(run: Runner, judge: Judge, records: dict[Arm, Record]) -> list[str]:
+def _notes(run: Runner, judge: Judge) -> list[str]:
     facts, notes = judge.reference, []
     if run.invariant and (names := report.some(facts["draws"]["alike"])):
         already = os.environ.get("KERAS_INVARIANT_RANDOM") == "1"
@@ -115,8 +113,6 @@ def _notes(run: Runner, judge: Judge, records: dict[Arm, Record]) -> list[str]:
             "differ. To make them alike, draw with keras.random and a SeedGenerator, on patched "
             "Keras 3.8 or later with KERAS_INVARIANT_RANDOM=1."
         )
-    if any(arm.xla and not record.get("compiled", True) for arm, record in records.items()):
-        notes.append("Keras turns XLA off for this model, so that arm's step was not compiled.")
     if not facts["steps"][0]["taps"]:
         notes.append("No layer's values could be recorded, so none can be named.")
     updates = [
@@ -146,7 +142,7 @@ def verify(
             judge = _reference(run)
             records = _arms(run, judge, arms)
             results = [judge(arm, record) for arm, record in records.items()]
-            causes = [r.cause for r in results if r.cause and r.verdict != RAISES]
+            causes = [result.cause for result in results if result.cause]
             drawing = judge.reference["draws"]["alike"] if run.invariant else {}
             if not any(cause.name.partition(" ")[0] in drawing for cause in causes):
                 break
@@ -163,4 +159,4 @@ def verify(
         on_stock = _stock(series, run, judge, records) if stock else None
         agree = not any(result.cause for result in results + (on_stock.arms if on_stock else []))
         rows, device = judge.reference["rows"], judge.reference["device"]
-        return Report(agree, rows, device, controls, results, _notes(run, judge, records), on_stock)
+        return Report(agree, rows, device, controls, results, _notes(run, judge), on_stock)

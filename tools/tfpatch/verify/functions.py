@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.util import nest
 
 from tfpatch.verify import drift, places
 from tfpatch.verify.snapshot import Snapshot, each_op, variables
@@ -62,7 +63,8 @@ def _is_data(tensor: Any) -> bool:
 
 
 def _array(value: Any) -> Any:
-    return np.asarray(value.numpy() if tf.is_tensor(value) else "None" if value is None else value)
+    value = tf.constant(str(value)) if value is None or isinstance(value, str) else value
+    return np.asarray(value.numpy() if tf.is_tensor(value) else value)
 
 
 def _distance(a: Any, b: Any) -> float:
@@ -84,6 +86,13 @@ def _epsilon(values: Any) -> float:
 
 def _close(a: Any, b: Any) -> bool:
     return _distance(a, b) <= max(1e-4, drift.MARGIN * _epsilon([b])) * _size(b)
+
+
+def _parts(value: Any, plain: Any) -> list[Any]:
+    """Its small values and its large ones, such as masked logits, which would hide the others."""
+    if value.shape != plain.shape or not _size(plain):
+        return [value, value]
+    return [value[abs(plain) < 1e4], value[~(abs(plain) < 1e4)]]
 
 
 def _recorded(call: Callable[[], Any]) -> list[_Op]:
@@ -126,16 +135,14 @@ def _first_under_xla(eager: list[_Op]) -> _Op | None:
 
 def _first_unmatched(eager: list[_Op], others: list[_Op]) -> _Op | None:
     """The first op of a line whose result no tensor of that line has in the other run."""
-    unseen = None  # Lines in a branch, loop or inner function give no tensors to compare with.
     for line, group in itertools.groupby(eager, lambda op: op.line):
         ops, there, off = [*group], [other for other in others if other.line == line], []
         for op in ops:
             peers = [other for other in there if other.kind == op.kind] or there
             off += [op] * (not any(_close(peer.outputs[0], op.outputs[0]) for peer in peers))
         if there and off and off[-1] is ops[-1]:
-            return unseen or off[0]
-        unseen = None if there else unseen or ops[0]
-    return unseen
+            return off[0]
+    return None
 
 
 def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Comparison:
@@ -166,19 +173,22 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
         """What it returns, and its change to each variable that it touches."""
         snapshot.restore()
 
-        def moved(value: Any) -> Any:  # Whole numbers are often meant exactly.
+        def moved(value: Any) -> Any:
             if not (ulps and value.dtype.is_floating):
                 return value
             nudged = drift.nudged(_array(value), rng, ulps)
-            return tf.where(value == tf.round(value), value, nudged)
+            # Whole numbers are often meant exactly: 0 and 1 stay, and a cast gives the others back.
+            stays = (value == tf.round(value)) & ((abs(value) <= 1) | (abs(nudged) < abs(value)))
+            return tf.where(stays, value, nudged)
 
         for variable in touched:
             variable.assign(moved(variable.read_value()))
         before = [variable.numpy() for variable in touched]
-        returned = tf.nest.flatten(function(*map(moved, tensors)), expand_composites=True)
+        returned = function(*map(moved, tensors))
+        paths = str([path for path, _ in nest.flatten_with_tuple_paths(returned)])
         after = [(v.numpy(), old) for v, old in zip(touched, before, strict=True)]
-        changes = [new - old if _size(new) else new for new, old in after]
-        return [*map(_array, returned + changes)]
+        changes = [a - b if _size(a) and a.shape == b.shape else a for a, b in after]
+        return [*map(_array, [paths, *tf.nest.flatten(returned, expand_composites=True), *changes])]
 
     def locate(mode: str) -> _Op | None:
         snapshot.restore()
@@ -209,8 +219,8 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
         plain = results(eagerly)
         epsilon = _epsilon(op.outputs[0] for op in eager)
         controls = [results(eagerly, ulps) for ulps in drift.nudges(epsilon)]
-        sizes = [*map(_size, plain)]
-        sizes[len(plain) - len(touched) :] = [_size(v.numpy()) for v in touched]
+        # A change is rounded to the precision of its variable.
+        floors = [0.0] * (len(plain) - len(touched)) + [_epsilon([v]) * _size(v) for v in touched]
         for mode in MODES:
             try:
                 got = results(eagerly if mode == "repeated" else in_mode(mode, call))
@@ -220,12 +230,14 @@ def compare(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any
                 outcomes[mode] = Outcome(mode, False, None, op, line, it["message"])
                 continue
             agrees, gap = len(got) == len(plain), 0 if len(got) == len(plain) else math.inf
-            for i, (value, right) in enumerate(zip(got, plain, strict=False)):
-                noise = [_distance(c[i], right) for c in controls if mode != "repeated"]
-                least = max(drift.nudges(epsilon)) * epsilon * sizes[i]
-                trusted = mode == "repeated" or outcomes["repeated"].agrees
-                agrees &= _distance(value, right) <= drift.allowance(noise * trusted, least)
-                gap = max(gap, _distance(value, right) / (_size(right) or 1))
+            # Controls of a function that does not repeat would excuse anything.
+            trusted = controls if mode != "repeated" and outcomes["repeated"].agrees else []
+            for floor, *runs in zip(floors, plain, got, *trusted, strict=False):
+                for right, value, *noise in zip(*(_parts(r, runs[0]) for r in runs), strict=True):
+                    least = floor + max(drift.nudges(epsilon)) * epsilon * _size(right)
+                    allowed = drift.allowance([_distance(n, right) for n in noise], least)
+                    agrees &= _distance(value, right) <= allowed
+                    gap = max(gap, _distance(value, right) / (_size(right) or 1))
             first = None if agrees else locate(mode)
             outcomes[mode] = Outcome(mode, agrees, gap, first and first.kind, first and first.line)
     finally:

@@ -3,6 +3,7 @@
 The overlay's `sitecustomize` imports this file as `tfpatch_hook`, in every Python of the command.
 """
 
+import os
 import sys
 from importlib import util
 from typing import Any
@@ -41,4 +42,5 @@ class Hook:
 
 
 if __name__ == "tfpatch_hook":
+    os.environ.setdefault("TFPATCH_CLUSTER", os.environ.get("TF_CONFIG", ""))  # Scripts reset it.
     sys.meta_path.insert(0, Hook())

@@ -84,7 +84,10 @@ class Judge:
         if key[0] in _VARIABLES:  # An update is rounded to the precision of its variable.
             least += drift.EPSILON["float32"] * self.reference["steps"][step]["sizes"][key[0]]
         if key[0] == "metric" and epsilon > drift.EPSILON["float32"]:
-            least += 0.2 / self.reference["rows"][0]  # With the margin: two rows change class.
+            # With the margin, two rows change class. A metric that counts no rows gets a share.
+            rows, size = self.reference["rows"], drift.norm(plain)
+            count = size * sum(rows[: (step + 1) * self.reference["stride"]])
+            least += 0.2 / rows[0] * (1 if abs(count - round(count)) < 1e-4 else min(size, 1))
         controls = [drift.distance(c[step].get(key, plain), plain) for c in self.controls]
         return drift.allowance(controls * nudged, least, np.size(plain))
 
@@ -106,7 +109,8 @@ class Judge:
             cause = Cause("error", error["message"], lines, advice if error["op"] else "")
             return Result(arm.name, RAISES, record.get("device"), cause=cause)
         run = self._values(record["steps"])
-        result = Result(arm.name, SAME, record["device"], self.gaps([run]))
+        verdict = SAME if record["compiled"] == arm.xla else "the same: Keras turns XLA off for it"
+        result = Result(arm.name, verdict, record["device"], self.gaps([run]))
         for step, plain in enumerate(self._values(baseline["steps"]) if baseline else self.plain):
             if step == len(run):
                 result.cause = Cause("error", f"`fit` ended after {step} steps", [])

@@ -39,9 +39,9 @@ def failure(error: BaseException) -> dict[str, str]:
     """An error's gist, the user's line that it cites last, and the op if XLA lacks one."""
     text = "".join(traceback.format_exception(error))
     lacking = re.search(r"No registered '(\w+)' OpKernel for XLA", text)
-    lines = re.sub(r"\x1b\[\d+m", "", str(error)).splitlines()
+    lines = re.sub(r'(?m)\x1b\[\d+m|^( *)File ".*\n(\1 +.*\n)?', "", str(error)).splitlines()
     # Keras and TensorFlow wrap a message in headings, indented stacks and lists of arguments.
-    noise = r"\s*$|  File |\s+(File|•) |Graph execution|Detected at|in user code|Arguments rec"
+    noise = r"\s*$|\s+• |Stack trace|Graph execution|Detected at|in user code|Arguments rec"
     gist = [line.strip() for line in lines if not re.match(noise, line)]
     message = f"XLA cannot compile {lacking[1]}" if lacking else " ".join(gist)[:280]
     # XLA's messages leave out the start of each path.

@@ -125,7 +125,7 @@ class Replay:
         steps: list[dict[str, Any]] = []
         start = {}
 
-        def begin(_: Any) -> None:
+        def begin(logs: Any) -> None:
             self._load_state()
             rng = np.random.default_rng(seed)
             for v in self._groups()["update"] if ulps else []:
@@ -134,7 +134,7 @@ class Replay:
             start.update({id(v): _sketch(v) for group in self._groups().values() for v in group})
             self.taps.take(strategy())
 
-        def record(_: int, logs: dict[str, Any]) -> None:
+        def record(batch: int, logs: dict[str, Any]) -> None:
             step: Record = {"logs": dict(logs), "taps": self.taps.take(strategy()), "sizes": {}}
             for name, group in self._groups().items():
                 now = [_sketch(v) for v in group]
@@ -144,12 +144,10 @@ class Replay:
                 step[name] = np.array([a - b for a, b in zip(now, before, strict=True)])
             steps.append(step)
 
-        recorder = self.keras.callbacks.Callback
-        hooks = {"on_train_begin": begin, "on_train_batch_end": record}
-        methods = {
-            n: staticmethod(lambda *a, f=f, **k: f(*a, *k.values())) for n, f in hooks.items()
-        }
-        self.fit(self.model, self.data, verbose=0, callbacks=[type("R", (recorder,), methods)()])
+        class Recorder(self.keras.callbacks.Callback):
+            on_train_begin, on_train_batch_end = staticmethod(begin), staticmethod(record)
+
+        self.fit(self.model, self.data, verbose=0, callbacks=[Recorder()])
         return steps
 
     def reference(self) -> dict[str, Any]:
@@ -225,7 +223,8 @@ def _fit(keras: Any, fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> NoRe
         if ARM.xla:
             model.run_eagerly = False
             tf.config.run_functions_eagerly(False)
-        model._jit_compile = model.jit_compile = ARM.xla  # The second lets Keras refuse.
+        model._jit_compile = False  # Else the next line, where Keras may refuse, can be skipped.
+        model.jit_compile = ARM.xla
         model.train_function, FACTS["compiled"] = None, bool(model.jit_compile)
         random.seed(0)  # Keras takes the seeds of new layers from it.
         replay = Replay(keras, fit, model, frozen)
@@ -248,4 +247,5 @@ def install(keras: Any) -> None:
     if ARM.reference:
         wrap(keras.layers.Layer, "__init__", made)
         wrap(keras.layers.Layer, "add_loss", noted)
-        wrap(keras.Model, "compile", noted)
+        # Keras does not compile a loaded model whose class has another `compile` than its base.
+        wrap(next(c for c in keras.Model.__mro__ if "compile" in vars(c)), "compile", noted)

@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tfpatch import Error
+
 VARIABLE = "TFPATCH_ARM"
 Record = dict[str, Any]
 
@@ -52,7 +54,9 @@ class Runner:
                 record = self._run(plan, without)
             finally:
                 print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
-        if "error" in record and record.get("tapping"):
+        if (error := record.get("error")) and error["message"].startswith("Error: "):  # Ours.
+            raise Error(error["message"].removeprefix("Error: "))
+        if error and arm.taps and "draws" in record and not error["op"]:
             # The taps are ours, and must not be what makes a script fail.
             return self(replace(arm, taps=False), without, f"{remark}, again without taps")
         return record
@@ -71,20 +75,22 @@ class Runner:
         if arm.workers > max(self.gpus, 1):
             env["CUDA_VISIBLE_DEVICES"] = "-1"
         tail: collections.deque[str] = collections.deque(maxlen=20)
-        first, problem = 0, "the script ended without calling Keras's `fit`"
+        problem = "the script ended without calling Keras's `fit`"
         try:
             command = run.resolved(self.command, env)
             with workers.Workers(command, arm.workers, env, self.timeout) as group:
                 tail.extend(line.text for line in group.lines() if line.stream == "stderr")
             tail.clear()
         except workers.Failed as failed:
-            first, problem = failed.worker, f"the script ended with status {failed.status}"
+            problem = (
+                f"the script ended with status {failed.status}. {''.join([*tail][-1:])}".strip()
+            )
         except TimeoutError:
             problem = f"the run took over {self.timeout:g} s; raise --timeout if it needs that"
-        paths = [folder / f"worker{(first + i) % arm.workers}" for i in range(arm.workers)]
+        paths = [folder / f"worker{index}" for index in range(arm.workers)]
         records: list[Record] = [pickle.loads(p.read_bytes()) for p in paths if p.exists()]
         if failures := [record for record in records if "error" in record]:
-            return failures[0] | {"tapping": arm.taps and "draws" in failures[0]}
+            return failures[0]
         if len(records) < arm.workers:
             return {"error": {"message": problem, "line": "", "op": "", "traceback": "".join(tail)}}
         for other in records[1:]:

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import pickle
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from tfpatch.verify import places
 from tfpatch.verify.runs import VARIABLE, Arm
 
 ARM = Arm(**json.loads(os.environ[VARIABLE]))
-_CLUSTER = json.loads(os.environ["TF_CONFIG"])
+_CLUSTER = json.loads(os.environ["TFPATCH_CLUSTER"])
 FACTS: dict[str, Any] = {"scoped": False, "counted": False, "fitting": False, "lines": {}}
 _DEVICE_SETTINGS = """set_logical_device_configuration set_visible_devices
     experimental.set_virtual_device_configuration experimental.set_visible_devices
@@ -26,14 +27,15 @@ _DEVICE_SETTINGS = """set_logical_device_configuration set_visible_devices
 
 
 def finish(**results: Any) -> NoReturn:
-    """Ends the process here, so that no `finally` or `atexit` of the script saves anything."""
+    """Ends the run here, so that no `finally`, `atexit` or parent process saves anything."""
     paths = [Path(ARM.folder, f"worker{index}") for index in range(ARM.workers)]
     path = paths[_CLUSTER["task"]["index"]]
     path.with_suffix(".part").write_bytes(pickle.dumps(FACTS | results))
     path.with_suffix(".part").rename(path)
     while "error" not in results and not all(map(Path.exists, paths)):
         time.sleep(0.05)  # Another worker may still be in a collective with this one.
-    sys.stderr.flush()
+    if os.name == "posix":
+        os.killpg(0, signal.SIGKILL)  # `workers.Workers` has made this group for the run.
     os._exit("error" in results)
 
 
@@ -49,8 +51,10 @@ class StandIn:
     """Any strategy that the script makes. All arms have to build one program, so until `fit`
     it counts one replica: scripts scale their batch size and learning rate by that count."""
 
-    def __init__(self, strategy: Any) -> None:
-        self._strategy = strategy
+    __class__ = property(lambda self: self._kind)
+
+    def __init__(self, strategy: Any, kind: type = tf.distribute.Strategy) -> None:
+        self._strategy, self._kind = strategy, kind
         self.cluster_resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
 
     def __getattr__(self, name: str) -> Any:
@@ -90,7 +94,7 @@ def strategy() -> Any:
     made = _make_strategy()
     alone = {"worker": _CLUSTER["cluster"]["worker"][:1]}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": alone, "task": {"type": "worker", "index": 0}})
-    tf.distribute.Strategy.__new__ = lambda *_, **__: StandIn(made)
+    tf.distribute.Strategy.__new__ = lambda kind, *_, **__: StandIn(made, kind)
     for setting in _DEVICE_SETTINGS.split():
         *path, name = setting.split(".")
         setattr(functools.reduce(getattr, path, tf.config), name, lambda *_, **__: None)
@@ -103,7 +107,9 @@ def strategy() -> Any:
     if not ARM.xla:
         wrap(tf, "function", lambda function, *a, jit_compile=None, **k: function(*a, **k))
     if ARM.replicas * ARM.workers > 1 and not ARM.scoped:
-        tf.distribute.experimental_set_strategy(made)
+        enter = functools.partial(tf.distribute.experimental_set_strategy, made)
+        wrap(tf.compat.v1, "reset_default_graph", lambda reset: reset() or enter())  # Keras's too.
+        enter()
     return made
 
 
