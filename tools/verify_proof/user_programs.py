@@ -309,6 +309,7 @@ def adversarial():
 def dropout_in_tf_keras():
     lib = tf_keras()
     model = mlp(lib.layers.Dropout(0.5), lib.layers.GaussianNoise(0.1), lib=lib)
+    model.distribute_reduction_method = "first"  # Else tf-keras adds up the workers' logs.
     fit(model, "adam", metrics=["mae"], steps_per_execution=2)
 
 
@@ -332,8 +333,10 @@ def named_inputs():
             return inputs, {"value": Y[rows], "kind": CLASSES[rows]}
 
     series, word = keras.Input((8, 1), name="series"), keras.Input((1,), name="word", dtype="int64")
-    lookup = layers.IntegerLookup(vocabulary=[0, 7], output_mode="one_hot")
-    x = layers.concatenate([layers.GRU(4)(series), ops.cast(lookup(word), "float32")])
+    lookup = layers.CategoryEncoding(15, "one_hot")
+    x = layers.concatenate(
+        [layers.GRU(4, use_cudnn=False)(series), ops.cast(lookup(word), "float32")]
+    )
     outputs = {"value": layers.Dense(1)(x), "kind": layers.Dense(3, "softmax")(x)}
     model = keras.Model({"series": series, "word": word}, outputs)
     model.compile("adam", {"value": "mse", "kind": "sparse_categorical_crossentropy"})

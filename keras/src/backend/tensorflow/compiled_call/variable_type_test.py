@@ -205,6 +205,9 @@ class VariableArgumentTest(util.TestCase):
     def test_central_storage_aggregates(self):
         if "aggregation" not in inspect.signature(backend.Variable).parameters:
             self.skipTest("The variables of this Keras have no aggregation.")
+        summed = backend.Variable([0.0], aggregation="sum").value
+        if summed.aggregation != tf.VariableAggregation.SUM:
+            self.skipTest("This Keras does not pass the aggregation on.")
         strategy = self.central_storage()
 
         def add_replica_id(v):
