@@ -47,6 +47,8 @@ RIGHT = {
     "direct_draws": "replaced by constants",
     "named_inputs": "",
 }
+# These take each replica's mean, which is right only where all replicas have equally many rows.
+EVEN_ONLY = ("kept_replica_count", "adversarial", "dropout_in_tf_keras")
 MODEL = """
 import keras, numpy as np
 model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
@@ -154,7 +156,8 @@ def test_a_planted_fault_is_named(folder, name):
 @pytest.mark.parametrize("name", RIGHT)
 @pytest.mark.parametrize("seed", range(5))
 def test_a_right_script_passes(folder, name, seed):
-    flags = "--json --xla " + ["--replicas=2", "--workers=2", "--replicas=3"][seed % 3]
+    more = f"--replicas={4 if name in EVEN_ONLY else 3}"
+    flags = "--json --xla " + ["--replicas=2", "--workers=2", more][seed % 3]
     report = verify(flags, PROGRAMS, name, str(seed), status=0)
     assert [arm["verdict"] for arm in report["arms"]] == ["the same up to rounding"] * 2
     assert all("loss" in arm["gaps"] and "update" in arm["gaps"] for arm in report["arms"])
