@@ -42,14 +42,17 @@ def _refuse(repeat: Result) -> None:
 
 
 def _arms(run: Runner, judge: Judge, arms: list[Arm]) -> dict[Arm, Record]:
+    def gap(arm: Arm, record: Record) -> float:
+        return (cause.gap or math.inf) if (cause := judge(arm, record).cause) else 0
+
     records = {}
     for arm in arms:
         record = run(arm)
-        if record.get("counted") and not arm.xla and judge(arm, record).cause:
+        if record.get("counted") and not arm.xla and gap(arm, record):
             # The script may have kept the count in order to divide its loss by it.
             other = replace(arm, true_count=True)
             again = run(other, remark=", telling the script their number")
-            if not judge(other, again).cause:
+            if gap(other, again) < gap(arm, record) / 2:
                 arm, record = other, again
         records[arm] = record
     return records
