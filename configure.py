@@ -174,7 +174,8 @@ def main() -> int:
             # Its status 1, for the stock code in .venv, has to differ from that of a crash.
             run(PYTHON, "-c", "from tfpatch import cli; raise SystemExit(cli.main(['check']) > 1)")
         if args.test:
-            run(*tfpatch, "run", "--", "pytest", "-n=auto", "--maxprocesses=4", "--dist=loadfile")
+            count = min((os.cpu_count() or 1) + 1, 4)  # Tests of workers spend much time waiting.
+            run(*tfpatch, "run", "--", "pytest", f"-n={count}", "--dist=loadfile")
     except Failure as error:
         print(f"configure.py: error: {error}", file=sys.stderr)
         return 1
