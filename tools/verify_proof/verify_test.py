@@ -5,6 +5,7 @@ import importlib.util
 import json
 import linecache
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -167,6 +168,13 @@ def test_a_right_script_passes(folder, name, seed):
 @whole_proof
 def test_a_loaded_model_after_clear_session(folder):
     assert verify("--json --replicas=2 --workers=2", PROGRAMS, "reloaded", status=0)["agree"]
+
+
+@whole_proof
+def test_an_installed_script_has_no_lines_to_show(folder, tmp_path_factory):
+    script = shutil.copy(PROGRAMS, tmp_path_factory.mktemp("site-packages"))
+    text = verify("--replicas=2", script, "scalar_loss", status=1)
+    assert "the loss does not" in text and "Traceback" not in text
 
 
 @whole_proof

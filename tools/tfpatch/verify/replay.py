@@ -239,8 +239,8 @@ def install(keras: Any) -> None:
         original(layer, *args, **kwargs)
 
     def noted(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if original.__name__ == "add_loss" or not FACTS["fitting"]:
-            FACTS["lines"][original.__name__] = places.caller()
+        if (original.__name__ == "add_loss" or not FACTS["fitting"]) and (line := places.caller()):
+            FACTS["lines"][original.__name__] = line
         return original(*args, **kwargs)
 
     wrap(keras.Model, "fit", functools.partial(_fit, keras))
