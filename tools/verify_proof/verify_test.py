@@ -178,6 +178,16 @@ def test_an_installed_script_has_no_lines_to_show(folder, tmp_path_factory):
 
 
 @whole_proof
+def test_an_error_of_the_script_that_is_named_like_ours_is_a_finding(folder):
+    script = f"""import csv, tensorflow as tf{MODEL}
+if len(tf.config.list_logical_devices()) > 1:
+    raise csv.Error("mine")
+model.fit(x, x[:, :1])
+"""
+    assert "2 replicas: Error: mine" in verify("--replicas=2", "-c", script, status=1)
+
+
+@whole_proof
 def test_keras_can_turn_xla_off(folder):
     assert "Keras turns XLA off" in verify("--xla", PROGRAMS, "refusing_xla", status=0)
 

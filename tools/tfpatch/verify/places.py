@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Iterable
 from typing import Any
 
+from tfpatch import Error
+
 _OURS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 _GENERATED = re.compile(r"(site|dist)-packages|__autograph_generated|tfpatch_hook|^<frozen")
 _PATCHED = re.compile(r"[/\\]files[/\\](tensorflow|keras|tf_keras)[/\\]")  # In an overlay.
@@ -53,4 +55,5 @@ def failure(error: BaseException) -> dict[str, str]:
         "line": _last(whole),
         "op": lacking[1] if lacking else "",
         "traceback": text,
+        "refusal": str(error) if isinstance(error, Error) else "",  # Ours, and so no finding.
     }

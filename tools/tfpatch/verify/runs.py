@@ -54,8 +54,8 @@ class Runner:
                 record = self._run(plan, without)
             finally:
                 print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
-        if (error := record.get("error")) and error["message"].startswith("Error: "):  # Ours.
-            raise Error(error["message"].removeprefix("Error: "))
+        if (error := record.get("error")) and error.get("refusal"):
+            raise Error(error["refusal"])
         if error and arm.taps and "draws" in record and not error["op"]:
             # The taps are ours, and must not be what makes a script fail.
             return self(replace(arm, taps=False), without, f"{remark}, again without taps")
