@@ -71,11 +71,23 @@ def _seed_arrays(epochs: Any) -> None:
         )
 
 
+def _let_prefetch() -> None:
+    """Gives an iterator that is about to be dropped the time of a step.
+
+    It reads ahead during that step. If it gets to the end of a `repeat`, that
+    starts its input once more, which moves a seeded shuffle on. One without
+    prefetching does not, so we cannot read on in its place.
+    """
+    time.sleep(0.05)
+
+
 def _read_step(epochs: Any, iterator: Any) -> bool:
     """Takes the batches of one step. Returns whether there were any."""
     for taken in range(epochs.steps_per_execution):
         if not iterator.get_next_as_optional().has_value():
             return taken > 0
+    if epochs._num_batches and epochs._steps_seen >= epochs._num_batches:
+        _let_prefetch()
     return True
 
 
@@ -365,6 +377,8 @@ def _validation(
             batches.reset()
             read = order.must_read and not clock.expired
             _go_through(batches, clock if read else None, lambda: None)
+            if read and steps:
+                _let_prefetch()
 
     return validate
 

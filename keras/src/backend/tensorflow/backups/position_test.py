@@ -2,12 +2,14 @@
 
 import os
 import threading
+import time
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
+from tensorflow.python.data.experimental.ops import testing as data_testing
 
 from keras.src import callbacks
 from keras.src import layers
@@ -138,7 +140,6 @@ INPUTS = {
     "dataset": lambda: {"x": shuffled()},
     "unknown_length": lambda: {"x": unknown_length()},
     "repeated": lambda: {"x": shuffled().repeat(), "steps_per_epoch": 5},
-    "repeated_twice": lambda: {"x": shuffled().repeat(2)},
     "from_generator": lambda: {"x": from_generator()},
     "validated": also_validated,
 }
@@ -179,6 +180,25 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
             with resume.no_warning():
                 found = resume.resumed(lambda i, r=runs: next(r)(i), *moments)
             self.assertEqual(found, expected)
+
+    @parameterized.product(microseconds=(0, 2000), save_freq=("epoch", 3, 8))
+    def test_prefetching_that_runs_into_the_end(self, microseconds, save_freq):
+        """There `repeat` starts its input again, which takes a seed."""
+
+        def make():
+            lag = data_testing.sleep(microseconds)
+            return {"x": shuffled().repeat(2).apply(lag)}
+
+        class SlowLastStep(resume.Interrupt):
+            def on_train_batch_end(self, batch, logs=None):
+                time.sleep(0.1 * (batch == 7))
+
+        def run(interrupt):
+            return self.run_of(make, save_freq)(SlowLastStep(interrupt.at))
+
+        expected = resume.resumed(run)
+        with resume.no_warning():
+            self.assertEqual(resume.resumed(run, (1, 1), (3, 2)), expected)
 
     @parameterized.parameters(1, 3)
     def test_no_step_is_taken_twice(self, together):
