@@ -175,7 +175,8 @@ def main() -> int:
             run(PYTHON, "-c", "from tfpatch import cli; raise SystemExit(cli.main(['check']) > 1)")
         if args.test:
             count = min((os.cpu_count() or 1) + 1, 4)  # Tests of workers spend much time waiting.
-            run(*tfpatch, "run", "--", "pytest", f"-n={count}", "--dist=loadfile")
+            options = f"-n={count}", "--dist=loadfile", "-m", "sample or not slow"
+            run(*tfpatch, "run", "--", "pytest", *options)
     except Failure as error:
         print(f"configure.py: error: {error}", file=sys.stderr)
         return 1

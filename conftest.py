@@ -7,6 +7,14 @@ import sys
 import pytest
 
 _IN_TREE = ("tensorflow", "keras", "tf_keras")
+# The slow tests that `configure.py --test` runs too. `nox -s slow` runs all.
+_SAMPLE = (
+    "keras/src/backend/tensorflow/backups/killed_workers_test.py",
+    "tensorflow/python/distribute/multi_worker_loss_scale_test.py",
+    "tensorflow/python/saved_model/stock_compatibility_test.py",
+    "tools/tfpatch/check_test.py",
+    "tools/verify_proof/verify_test.py",
+)
 
 # tools/ci/release.py reads the series itself, and names the files for a Python without the tool.
 if "TFPATCH_FILES_CHOSEN" not in os.environ:
@@ -26,8 +34,11 @@ if "TFPATCH_FILES_CHOSEN" not in os.environ:
 
     def pytest_itemcollected(item):
         # TensorFlow's tests do not import pytest, so series.toml marks them.
-        if item.nodeid.partition("::")[0] in _SERIES.slow_tests:
+        file = item.nodeid.partition("::")[0]
+        if file in _SERIES.slow_tests:
             item.add_marker(pytest.mark.slow)
+        if file in _SAMPLE:
+            item.add_marker(pytest.mark.sample)
 
 
 def pytest_collection_modifyitems(items):

@@ -47,6 +47,13 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session(python=False)
+def slow(session: nox.Session) -> None:
+    """Runs the slow tests, of which `configure.py --test` takes a sample. Arguments: paths."""
+    options = ("-n=3", "--dist=loadfile", "-m", "slow", *session.posargs)
+    session.run(*TFPATCH, "run", "--", "python", "-m", "pytest", *options)
+
+
+@nox.session(python=False)
 def fit(session: nox.Session) -> None:
     """Checks that the series applies, compiles and can be undone on every minor release."""
     script(session, "fit")

@@ -41,12 +41,14 @@ def experiment(tmp_path, flags, *args):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_on_stock_only_the_stale_trace_is_a_scale_error(tmp_path):
     report = experiment(tmp_path, ["--stock"])
     assert "XLA: within rounding drift" in report
     assert "stale trace: scale error (first gradient 2.00" in report
 
 
+@pytest.mark.slow
 def test_patched_with_a_model_of_ones_own(tmp_path):
     (tmp_path / "mine.py").write_text(OWN_MODEL)
     assert "stale trace: within rounding drift" in experiment(tmp_path, [], "--model=mine.py:net")
