@@ -1,19 +1,32 @@
 """Measures the CPU time of a step and of a backup in a `fit` with `BackupAndRestore`.
 
-Run it as `tfpatch run -- python benchmarks/backup.py`, and again with `--stock`.
+Run it as `python benchmarks/backup.py`.
 """
 
+import functools
+import json
 import statistics
+import sys
 import tempfile
 import time
 from itertools import pairwise
-from typing import Any
 
-import keras
-import numpy as np
+import turns
+
+SECONDS = 40  # For each case.
+# The width of the layers, the steps in an epoch, and whether the best weights are kept.
+CASES = {
+    "500 small steps and a backup": (8, 500, False),
+    "one step and a backup of 4M weights": (1024, 1, False),
+    "the same with restore_best_weights": (1024, 1, True),
+}
 
 
-def epoch_seconds(width: int, steps: int, *callbacks: Any) -> float:
+def epoch_seconds(width: int, steps: int, best: bool) -> float:
+    import keras
+    import numpy as np
+
+    stop = keras.callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)
     dense = [keras.layers.Dense(width) for _ in range(4)]
     model = keras.Sequential([keras.Input((width,)), keras.layers.Dropout(0.1), *dense])
     model.compile("adam", "mse")
@@ -24,19 +37,22 @@ def epoch_seconds(width: int, steps: int, *callbacks: Any) -> float:
     )
     with tempfile.TemporaryDirectory() as folder:
         backup = keras.callbacks.BackupAndRestore(f"{folder}/backup")
-        model.fit(x, x, 1, epochs=9, verbose=0, callbacks=[clock, *callbacks, backup])
+        model.fit(x, x, 1, epochs=5, verbose=0, callbacks=[clock, *[stop] * best, backup])
     return statistics.median(end - start for start, end in pairwise(times))
 
 
+def serve() -> None:
+    for line in sys.stdin:
+        print(epoch_seconds(*json.loads(line)), flush=True)
+
+
 def main() -> None:
-    best = keras.callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)
-    for name, seconds in {
-        "500 small steps and a backup": epoch_seconds(8, 500),
-        "one step and a backup of 4M weights": epoch_seconds(1024, 1),
-        "the same with restore_best_weights": epoch_seconds(1024, 1, best),
-    }.items():
-        print(f"{name}: {1000 * seconds:.0f} ms")
+    turns.heading("stock", "patched / stock")
+    with turns.servers(__file__) as arms:
+        for name, case in CASES.items():
+            stock, again, patched = (functools.partial(turns.ask, s, *case) for s in arms.values())
+            turns.report(name, stock, again, patched, SECONDS)
 
 
 if __name__ == "__main__":
-    main()
+    serve() if "--serve" in sys.argv else main()

@@ -54,8 +54,10 @@ def main() -> None:
         files = len(Git(checkout)("ls-files").splitlines())
         plain = functools.partial(measure, *TFPATCH, "wheel", wheel, "--out", Path(scratch, "out"))
         fork = functools.partial(plain, "--fork", checkout, *(f"--since={r}" for r in sys.argv[3:]))
-        base, ours = compare({"tfpatch wheel": plain, "tfpatch wheel --fork": fork}, REPEATS)
-    print(f"  {files} files: {ours.wall / base.wall:.2f} x, CPU {ours.cpu / base.cpu:.2f} x")
+        jobs = {"tfpatch wheel": plain, "tfpatch wheel again": plain, "tfpatch wheel --fork": fork}
+        base, again, ours = compare(jobs, REPEATS)
+    for name, cost in {f"{files} files": ours, "noise": again}.items():
+        print(f"  {name}: {cost.wall / base.wall:.2f} x, CPU {cost.cpu / base.cpu:.2f} x")
 
 
 if __name__ == "__main__":

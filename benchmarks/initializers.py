@@ -3,12 +3,12 @@
 Run it as `tfpatch run -- python benchmarks/initializers.py`.
 """
 
-import statistics
 import time
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+import turns
 from tensorflow.python.ops import init_ops_v2
 
 SIZE = 1024
@@ -42,16 +42,10 @@ def main() -> None:
         "TensorFlow GlorotNormal": init_ops_v2.GlorotNormal(),
         "TensorFlow Orthogonal": init_ops_v2.Orthogonal(),
     }
-    print(f"{'':26}static, ms  run-time / static  pairs")
+    turns.heading("static", "run-time / static")
     for name, initializer in initializers.items():
-        static, symbolic = compiled(initializer, False), compiled(initializer, True)
-        pairs, end = [], time.monotonic() + SECONDS
-        while time.monotonic() < end:  # In both orders, so that neither has the warmer cache.
-            a, b, c, d = static(), symbolic(), symbolic(), static()
-            pairs.append((a + d, b + c))
-        milliseconds = 500 * statistics.median(a for a, _ in pairs)
-        ratio = statistics.median(b / a for a, b in pairs)
-        print(f"{name:26}{milliseconds:10.2f}{ratio:19.3f}{len(pairs):7}", flush=True)
+        timers = [compiled(initializer, symbolic) for symbolic in (False, False, True)]
+        turns.report(name, *timers, SECONDS)
 
 
 if __name__ == "__main__":

@@ -50,9 +50,10 @@ def measure(flags: list[str]) -> list[float]:
 
 
 def main() -> None:
-    print(f"{'':31}stock, instructions  patched / stock")
-    for case, stock, patched in zip(CASES, measure(["--stock"]), measure([]), strict=True):
-        print(f"{case:31}{stock:19,.0f}{patched / stock:17.4f}")
+    print(f"{'':31}stock, instructions  patched / stock  stock again / stock")
+    counts = map(measure, (["--stock"], [], ["--stock"]))
+    for case, stock, patched, again in zip(CASES, *counts, strict=True):
+        print(f"{case:31}{stock:19,.0f}{patched / stock:17.4f}{again / stock:21.4f}")
 
 
 if __name__ == "__main__":

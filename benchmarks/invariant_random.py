@@ -6,18 +6,19 @@ replica draws its own rows and no more. So a ratio that stays level over the num
 shows that a replica's cost does not grow; the times themselves grow as the caches overflow.
 """
 
-import statistics
 import time
 from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
+import turns
 from keras.src.backend.tensorflow import invariant_random
 
 SHAPE = (1024, 1024)
 REPLICAS = (2, 4, 8)
-SECONDS = 3  # For each ratio.
+SECONDS = 8  # For each ratio.
+SWITCH = (False, False, True)
 
 Timer = Callable[[], float]
 
@@ -66,32 +67,22 @@ def per_replica(name: str, strategy: Any, invariant: bool) -> Timer:
     return timer(lambda: run(x), invariant, strategy.num_replicas_in_sync)
 
 
-def report(label: str, base: Timer, other: Timer) -> None:
-    pairs, end = [], time.process_time() + SECONDS
-    while time.process_time() < end:  # In both orders, so that neither has the warmer cache.
-        a, b, c, d = base(), other(), other(), base()
-        pairs.append((a + d, b + c))
-    milliseconds = 500 * statistics.median(a for a, _ in pairs)
-    ratio = statistics.median(b / a for a, b in pairs)
-    print(f"{label:26}{milliseconds:10.2f}{ratio:8.2f}{len(pairs):7}", flush=True)
-
-
 def main() -> None:
     cpu = tf.config.list_physical_devices("CPU")[0]
     devices = [tf.config.LogicalDeviceConfiguration()] * max(REPLICAS)
     tf.config.set_logical_device_configuration(cpu, devices)
 
-    print(f"{'on / off':26}   off, ms   ratio  pairs")
+    turns.heading("off", "on / off")
     for name in LAYERS:
         for mode in ("eager", "graph", "XLA"):
-            stock, invariant = (on_one_device(name, mode, on) for on in (False, True))
-            report(f"{name}, {mode}", stock, invariant)
+            timers = [on_one_device(name, mode, on) for on in SWITCH]
+            turns.report(f"{name}, {mode}", *timers, SECONDS)
 
     strategies = [tf.distribute.MirroredStrategy([f"CPU:{i}" for i in range(n)]) for n in REPLICAS]
     for name in LAYERS:
         for replicas, strategy in zip(REPLICAS, strategies, strict=True):
-            stock, invariant = (per_replica(name, strategy, on) for on in (False, True))
-            report(f"{name}, one of {replicas}", stock, invariant)
+            timers = [per_replica(name, strategy, on) for on in SWITCH]
+            turns.report(f"{name}, one of {replicas}", *timers, SECONDS)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,13 @@ It measures the CPU time of the process, which other work on the machine disturb
 the clock.
 """
 
-import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+import turns
 from keras import layers, ops, random
 
 IMAGES, SEQUENCES, MATRIX = (8, 128, 160, 3), (32, 50, 128), (512, 1024)
@@ -73,18 +73,11 @@ def timer(function: Callable[[Any], Any], x: Any, shape: Any) -> Callable[[], fl
 
 
 def main(duration: float) -> None:
-    print(f"{'':37}static, ms  unknown / static  pairs")
+    turns.heading("static", "unknown / static")
     for name, (function, shape) in subjects().items():
         x = tf.random.stateless_uniform(shape, (0, 0))
         dims = [None] * (len(shape) - 1) + [shape[-1] if len(shape) > 2 else None]
-        static, unknown = timer(function, x, shape), timer(function, x, dims)
-        pairs, end = [], time.monotonic() + duration
-        while time.monotonic() < end:  # In both orders, so that neither has the warmer cache.
-            a, b, c, d = static(), unknown(), unknown(), static()
-            pairs.append((a + d, b + c))
-        milliseconds = 500 * statistics.median(a for a, _ in pairs)
-        ratio = statistics.median(b / a for a, b in pairs)
-        print(f"{name:37}{milliseconds:10.2f}{ratio:18.2f}{len(pairs):7}", flush=True)
+        turns.report(name, *(timer(function, x, d) for d in (shape, shape, dims)), duration)
 
 
 if __name__ == "__main__":

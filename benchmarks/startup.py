@@ -12,15 +12,17 @@ GATE = "import sys; from tfpatch import cli; sys.exit(cli.main(['status', '--req
 def main() -> None:
     jobs = {
         "import tensorflow": lambda: measure(PYTHON, "-c", "import tensorflow"),
+        "import tensorflow again": lambda: measure(PYTHON, "-c", "import tensorflow"),
         "activate() and import": lambda: measure(PYTHON, "-c", f"{ACTIVATE}; import tensorflow"),
         "activate() alone": lambda: measure(PYTHON, "-c", ACTIVATE),
         "status --require": lambda: measure(PYTHON, "-c", GATE),
         "run -- true": lambda: measure(*TFPATCH, "run", "--", "true"),
     }
-    stock, active, _, status, _ = compare(jobs, 21)
+    stock, again, active, _, status, _ = compare(jobs, 21)
     for clock in ("wall", "cpu"):
-        base, both, gate = (getattr(cost, clock) for cost in (stock, active, status))
-        print(f"  {clock}: activated import {both / base:.3f} x stock; status 1/{base / gate:.0f}")
+        base, noise, both, gate = (getattr(c, clock) for c in (stock, again, active, status))
+        print(f"  {clock}: activated import {both / base:.3f} x stock (noise {noise / base:.3f});")
+        print(f"    status 1/{base / gate:.0f}")
 
 
 if __name__ == "__main__":

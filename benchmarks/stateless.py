@@ -1,22 +1,21 @@
 """Measures `stateless_call` through compiled `call`s and `tf.function` helpers, against stock.
 
-Run it as `python benchmarks/stateless.py`. A stock and a patched process take turns, and
+Run it as `python benchmarks/stateless.py`. A patched and two stock processes take turns, and
 report CPU time. It exits with 1 if a limit is missed. Memory is read from Linux's /proc.
 """
 
-import contextlib
 import gc
 import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ARMS = {"stock": ["--stock"], "patched": []}
+from turns import ARMS, ask, servers
+
 KINDS = ("compiled call", "helper")
 VALUES = ("own variables", "tensors")
 FEW, MANY = 10, 100
@@ -103,19 +102,14 @@ def serve() -> None:
         print(seconds(calls[kind, values, depth], times), flush=True)
 
 
-def ask(server: Any, *request: object) -> float:
-    print(json.dumps(request), file=server.stdin, flush=True)
-    return float(server.stdout.readline())
-
-
-def compare(servers: dict[str, Any], kind: str, values: str) -> bool:
+def compare(arms: dict[str, Any], kind: str, values: str) -> bool:
     """Prints one case, and returns whether it is within the limits."""
     keys = [(arm, depth) for depth in (FEW, MANY) for arm in ARMS]
-    for server in servers.values():  # What is done once in a process is no part of a first call.
+    for server in arms.values():  # What is done once in a process is no part of a first call.
         ask(server, "first", kind, values, 1)
-    first = {(arm, depth): ask(servers[arm], "first", kind, values, depth) for arm, depth in keys}
+    first = {(arm, depth): ask(arms[arm], "first", kind, values, depth) for arm, depth in keys}
     turns = [
-        {(arm, depth): ask(servers[arm], "later", kind, values, depth) for arm, depth in order}
+        {(arm, depth): ask(arms[arm], "later", kind, values, depth) for arm, depth in order}
         for order in (keys[:: -1 if turn % 2 else 1] for turn in range(TURNS))
     ]
     print(f"{kind}, {values}")
@@ -123,10 +117,11 @@ def compare(servers: dict[str, Any], kind: str, values: str) -> bool:
     for name, rounds in (("first call", [first]), ("later calls", turns)):
         stock = statistics.median(r["stock", MANY] for r in rounds)
         ratio = statistics.median(r["patched", MANY] / r["stock", MANY] for r in rounds)
+        noise = statistics.median(r["again", MANY] / r["stock", MANY] for r in rounds)
         growth = statistics.median(r["patched", MANY] / r["patched", FEW] for r in rounds)
-        print(f"  {name:14}{1000 * stock:11.1f}{ratio:17.2f}{growth:19.1f}")
+        print(f"  {name:14}{1000 * stock:11.1f}{ratio:17.2f}{noise:7.2f}{growth:19.1f}")
         within &= growth <= GROWTH_LIMIT and (rounds is not turns or ratio <= STOCK_LIMIT)
-    kept = {arm: ask(server, "memory", kind, values, 1) for arm, server in servers.items()}
+    kept = {arm: ask(server, "memory", kind, values, 1) for arm, server in arms.items()}
     print(f"  bytes kept by each of {CALLS:,} calls: {kept['patched']:.0f}", end="")
     print(f" (stock: {kept['stock']:.0f})", flush=True)
     return within and kept["patched"] <= BYTES_LIMIT
@@ -135,17 +130,9 @@ def compare(servers: dict[str, Any], kind: str, values: str) -> bool:
 def main() -> int:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    with contextlib.ExitStack() as stack:
-        servers = {}
-        for arm, flags in ARMS.items():
-            command = [sys.executable, "-m", "tfpatch", "run", *flags, "--"]
-            server = subprocess.Popen(
-                [*command, sys.executable, __file__, "--serve"],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True,
-            )  # fmt: skip
-            servers[arm] = stack.enter_context(server)
-        print(f"{f'{MANY} layers':16}  stock, ms  patched / stock  against {FEW} layers")
-        results = [compare(servers, kind, values) for kind in KINDS for values in VALUES]
+    with servers(__file__) as arms:
+        print(f"{f'{MANY} layers':16}  stock, ms  patched / stock  noise  against {FEW} layers")
+        results = [compare(arms, kind, values) for kind in KINDS for values in VALUES]
     print("All within the limits." if all(results) else "A limit is missed.")
     return int(not all(results))
 

@@ -5,13 +5,13 @@ measures the CPU time of the process, which other work disturbs less than it doe
 """
 
 import re
-import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+import turns
 
 tnp = tf.experimental.numpy
 Function = Callable[[Any], Any]
@@ -99,22 +99,13 @@ def timer(function: Function, x: Any, shape: Any) -> Callable[[], float]:
 
 
 def main(duration: str = "1", pattern: str = "") -> None:
-    print(f"{'':33}static, ms  unknown / static  pairs")
+    turns.heading("static", "unknown / static")
     for name, (function, shape) in SUBJECTS.items():
         if not re.search(pattern, name):
             continue
         x = tf.random.stateless_uniform(shape, (0, 0))
         dims = None if name.endswith("any rank") else [None] * len(shape)
-        static, unknown = timer(function, x, shape), timer(function, x, dims)
-        pairs: list[tuple[float, float]] = []
-        end = time.monotonic() + float(duration)
-        while len(pairs) < 3 or time.monotonic() < end:
-            # In both orders, so that neither has the warmer cache.
-            a, b, c, d = static(), unknown(), unknown(), static()
-            pairs.append((a + d, b + c))
-        milliseconds = 500 * statistics.median(a for a, _ in pairs)
-        ratio = statistics.median(b / a for a, b in pairs)
-        print(f"{name:33}{milliseconds:10.2f}{ratio:18.2f}{len(pairs):7}", flush=True)
+        turns.report(name, *(timer(function, x, d) for d in (shape, shape, dims)), float(duration))
 
 
 if __name__ == "__main__":

@@ -64,6 +64,7 @@ def copy_and_patch(wheel: Path, out: Path, label: str, repeats: int) -> list[Cos
 
     jobs = {
         f"cp{label}": lambda: fresh("cp", wheel, out),
+        f"cp again{label}": lambda: fresh("cp", wheel, out),
         f"tfpatch wheel{label}": lambda: fresh(*TFPATCH, "wheel", wheel, "--out", out),
     }
     return compare(jobs, repeats)
@@ -83,7 +84,7 @@ def enlarge(wheel: Path, folder: Path) -> Path:
 
 def wheels(wheel: Path, scratch: Path) -> None:
     out = scratch / "out"
-    cp, ours = copy_and_patch(wheel, out, "", REPEATS)
+    cp, _, ours = copy_and_patch(wheel, out, "", REPEATS)
     unpack = measure(PYTHON, "-m", "wheel", "unpack", wheel, "--dest", scratch / "tree")
     pack = measure(PYTHON, "-m", "wheel", "pack", *scratch.glob("tree/*"), "--dest-dir", out)
     both = Cost(unpack.wall + pack.wall, unpack.cpu + pack.cpu, max(unpack[2], pack[2]))
@@ -92,7 +93,7 @@ def wheels(wheel: Path, scratch: Path) -> None:
 
     large = enlarge(wheel, scratch)
     factor = large.stat().st_size / wheel.stat().st_size
-    cp_large, ours_large = copy_and_patch(large, out, f", {factor:.1f} x the size", 3)
+    cp_large, _, ours_large = copy_and_patch(large, out, f", {factor:.1f} x the size", 3)
     print(
         f"  CPU: {ours_large.cpu / ours.cpu:.1f} x the real wheel's, "
         f"{ours_large.cpu / cp_large.cpu:.2f} x cp\n"
