@@ -12,7 +12,6 @@ _SAMPLE = (
     "keras/src/backend/tensorflow/backups/killed_workers_test.py",
     "tensorflow/python/distribute/multi_worker_loss_scale_test.py",
     "tensorflow/python/saved_model/stock_compatibility_test.py",
-    "tools/tfpatch/check_test.py",
     "tools/verify_proof/verify_test.py",
 )
 

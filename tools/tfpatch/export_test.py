@@ -284,6 +284,7 @@ def test_refusals_leave_the_checkout_as_it_was(tfpatch, fork, here):
 
 
 @pytest.mark.parametrize("package", ["tensorflow", "keras"])
+@pytest.mark.slow
 def test_the_real_series_gives_the_code_of_the_wheel(tfpatch, here, package):
     real = series.load()
     found = installed.find(real) if installed.versions(real) else []

@@ -35,6 +35,7 @@ def test_the_released_series_loads(released, revision):
     series.load().require(names)
 
 
+@pytest.mark.slow
 def test_commands_beside_released_wheels(released, revision, here):
     current = series.load()
     taken, refused = installed.survey(series.load(released))

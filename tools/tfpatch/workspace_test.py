@@ -35,6 +35,7 @@ def test_one_commit_per_patch_and_a_round_trip_changes_nothing(tfpatch, edit, ro
     assert contents(root) == before
 
 
+@pytest.mark.slow
 def test_round_trip_of_the_real_series(tfpatch, here):
     real = series.load()
     if not installed.versions(real):

@@ -4,6 +4,7 @@ import gc
 import weakref
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -96,6 +97,7 @@ class RematTest(law.TestCase):
         self.assert_same_steps(remat, BLOCKS[block], mode)
 
     @parameterized.product(block=["plain", "losses"], mode=["xla", "call"])
+    @pytest.mark.slow
     def test_compiled_around(self, block, mode):
         self.assert_same_steps(remat, BLOCKS[block], mode)
 
@@ -128,6 +130,7 @@ class RematTest(law.TestCase):
     @parameterized.product(
         jit_compile=[False, True], dtype=["float32", "mixed_bfloat16"]
     )
+    @pytest.mark.slow
     def test_scope_in_fit(self, jit_compile, dtype):
         # Keras cannot add a half-precision penalty to the loss.
         penalty = "l2" if dtype == "float32" else None
@@ -141,6 +144,7 @@ class RematTest(law.TestCase):
 
         self.assert_same_fit(model, util.X, jit_compile=jit_compile)
 
+    @pytest.mark.slow
     def test_scope_in_fit_on_two_replicas(self):
         with self.strategy.scope():
             self.assert_same_fit(law.stateful, util.X, jit_compile=False)

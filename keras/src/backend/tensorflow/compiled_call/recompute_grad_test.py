@@ -4,6 +4,7 @@ import functools
 import importlib.util
 from unittest import mock
 
+import pytest
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -35,6 +36,7 @@ class RecomputeGradTest(law.TestCase):
         self.assert_same_steps(tf.recompute_grad, block, mode)
 
     @parameterized.parameters("graph", "xla")
+    @pytest.mark.slow
     def test_in_a_graph_loop(self, mode):
         def block():
             return law.chain(*law.stateful())
