@@ -33,7 +33,7 @@ def main() -> int:
     parser.add_argument("python", help="the environment's interpreter")
     parser.add_argument("--fast", action="store_true", help="leave the slow tests out")
     parser.add_argument("--row", type=Path, help="where to write the counts, as table cells")
-    parser.add_argument("--only", default="", help="take only the tests whose paths start so")
+    parser.add_argument("--only", action="append", help="take only tests whose paths start so")
     args, for_pytest = parser.parse_known_args()
     loaded = series.load()
     code = "import sysconfig; print(sysconfig.get_path('purelib'))"
@@ -44,7 +44,7 @@ def main() -> int:
         sys.exit(f"The wheels in {site} lack patches.")
 
     files = installed.tests(loaded, installs)
-    files = [file for file in files if file.startswith(args.only)]
+    files = [file for file in files if file.startswith(tuple(args.only or [""]))]
     quick = [file for file in files if file not in loaded.slow_tests]
 
     env = dict(os.environ, TFPATCH_FILES_CHOSEN="1", PYTHONPATH=str(loaded.root / "tools"))

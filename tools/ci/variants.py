@@ -5,6 +5,7 @@ patch that is upstream by now, which gets its whole proof. Variants for other pa
 TensorFlow of their own, so the `ci` rows of series.toml cover them.
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -57,10 +58,18 @@ def jobs(loaded: series.Series, site: str, patches: list[series.Patch]) -> list[
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", type=int, metavar="N", help="N patches, changed ones first")
+    size = parser.parse_args().sample
     loaded, found = series.load(), []
+    covered = cover(loaded)
+    if size:
+        unique = {patch.name: patch for patches in covered.values() for patch in patches}
+        taken = prove.sample(loaded, [*unique.values()], size)
+        covered = {r: some for r, ps in covered.items() if (some := [p for p in ps if p in taken])}
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
     with tempfile.TemporaryDirectory() as scratch:
-        for release, patches in cover(loaded).items():
+        for release, patches in covered.items():
             site = f"{scratch}/{release}"
             wheels = [f"keras=={release}.*", "dm-tree"]  # Keras 3.0 imports the second.
             subprocess.run([*pip, "--target", site, *wheels], check=True)
