@@ -55,6 +55,13 @@ class Recorder(models.Model):
         return seen[: int(count)].tolist()
 
 
+class SlowEighthStep(callbacks.Callback):
+    """Lets prefetching get to the end of `repeat(2)`, as a real step does."""
+
+    def on_train_batch_end(self, batch, logs=None):
+        time.sleep(0.1 * (batch == 7))
+
+
 class Batches(PyDataset):
     def __init__(self, **kwargs):
         super().__init__(**kwargs)
@@ -140,6 +147,7 @@ INPUTS = {
     "dataset": lambda: {"x": shuffled()},
     "unknown_length": lambda: {"x": unknown_length()},
     "repeated": lambda: {"x": shuffled().repeat(), "steps_per_epoch": 5},
+    "repeated_twice": lambda: {"x": shuffled().repeat(2)},
     "from_generator": lambda: {"x": from_generator()},
     "validated": also_validated,
 }
@@ -158,7 +166,7 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
             self.models.append(model := Recorder(**options))
             backup = callbacks.BackupAndRestore(self.folder, save_freq)
             backup.max_replay_seconds = seconds
-            used = [interrupt, backup]
+            used = [interrupt, SlowEighthStep(), backup]
             history = model.fit(**make(), epochs=4, callbacks=used, verbose=0)
             return model.rows(), history.history["first"][-1]
 
@@ -189,13 +197,7 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
             lag = data_testing.sleep(microseconds)
             return {"x": shuffled().repeat(2).apply(lag)}
 
-        class SlowLastStep(resume.Interrupt):
-            def on_train_batch_end(self, batch, logs=None):
-                time.sleep(0.1 * (batch == 7))
-
-        def run(interrupt):
-            return self.run_of(make, save_freq)(SlowLastStep(interrupt.at))
-
+        run = self.run_of(make, save_freq)
         expected = resume.resumed(run)
         with resume.no_warning():
             self.assertEqual(resume.resumed(run, (1, 1), (3, 2)), expected)
