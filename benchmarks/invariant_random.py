@@ -13,7 +13,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 import turns
-from keras.src.backend.tensorflow import invariant_random
+from keras.src.backend.tensorflow.invariant import switch
 
 SHAPE = (1024, 1024)
 REPLICAS = (2, 4, 8)
@@ -37,7 +37,7 @@ LAYERS = {"Dropout": lambda: keras.layers.Dropout(0.3, seed=1), "normal": Normal
 
 def timer(fn: Callable[[], Any], invariant: bool, shares: int = 1) -> Timer:
     def seconds() -> float:
-        invariant_random.ENABLED = invariant
+        switch.ENABLED = invariant
         start = time.process_time()
         fn()
         return (time.process_time() - start) / shares

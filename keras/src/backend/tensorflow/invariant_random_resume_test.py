@@ -9,8 +9,8 @@ from absl.testing import absltest
 from keras.src import callbacks
 from keras.src import layers
 from keras.src.backend.tensorflow import distribute_test_util as util
-from keras.src.backend.tensorflow import invariant_random
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
+from keras.src.backend.tensorflow.invariant import switch
 
 
 def setUpModule():
@@ -31,7 +31,7 @@ def train(strategy, *used):
 @pytest.mark.slow
 class InvariantResumeTest(absltest.TestCase):
     def test_resumed_inside_an_epoch_on_other_replicas(self):
-        self.enter_context(mock.patch.object(invariant_random, "ENABLED", True))
+        self.enter_context(mock.patch.object(switch, "ENABLED", True))
         folder = self.enter_context(tempfile.TemporaryDirectory())
         strategies = [util.mirrored(2), util.one_device(), util.mirrored(3)]
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
-from typing import Any
-from typing import Callable
+from typing import Iterator
 
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.backend.tensorflow.workers import group
 from keras.src.backend.tensorflow.workers import releases
 
@@ -20,34 +19,27 @@ _MISMATCH = re.compile(
 )
 
 
-def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Marks a method of a model that all workers have to call together."""
-    name = method.__name__
+class InStep(Part):
+    """Checks that all workers start the same call, in the same code."""
 
-    @functools.wraps(method)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        workers = group.of(self)
-        if not workers:
-            return method(self, *args, **kwargs)
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        workers, name = self.loop.workers, self.loop.name
         started = False
         try:
             releases.compare(workers, f"starting `{name}`")
             started = True
-            result = method(self, *args, **kwargs)
+            yield
             if name == "fit":
                 # A worker with more epochs must not wait for one that has left.
-                workers.gather([], "ending `fit`")
-            return result
+                workers.exchange(None, "ending `fit`")
         except tf.errors.OpError as error:
             mismatch = _MISMATCH.search(error.message)
             explained = group.OUT_OF_STEP in error.message
             if explained or (started and not mismatch):
                 raise
-            found = "The workers are out of step."
-            if not mismatch:
-                found = (
-                    f"A worker has failed, or left without calling `{name}`."
-                )
+            found = f"A worker has failed, or left without calling `{name}`."
+            found = "The workers are out of step." if mismatch else found
             message = f"{found} {group.OUT_OF_STEP} Cause: {error.message}"
             if mismatch:  # Only the later worker notices. The others wait.
                 with contextlib.suppress(ValueError, tf.errors.OpError):
@@ -55,5 +47,3 @@ def in_step(method: Callable[..., Any]) -> Callable[..., Any]:
                     report(error.error_code, message)
             # The type stays, since programs catch it to restart.
             raise type(error)(error.node_def, error.op, message) from None
-
-    return wrapper

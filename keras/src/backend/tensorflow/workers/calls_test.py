@@ -1,5 +1,6 @@
 """Tests the errors of two real workers that make different calls."""
 
+import sys
 from unittest import mock
 
 import tensorflow as tf
@@ -43,7 +44,7 @@ def other_tensorflow(strategy):
 
 def other_patches(strategy):
     """Worker 1 finds one more line in a source file."""
-    code = trainer.worker_calls.releases._code
+    code = sys.modules[f"{trainer.__package__}.workers.releases"]._checksum
     source = trainer.__loader__.get_source(trainer.__name__)
     source += "#" * util.place(strategy)
     with mock.patch.object(trainer.__loader__, "get_source") as get_source:

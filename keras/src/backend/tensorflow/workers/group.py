@@ -18,14 +18,14 @@ OUT_OF_STEP = (
 )
 _IN_CALLBACK = "in a callback such as `BackupAndRestore`"
 # Each exchange starts with a message of one size, so that any two can meet.
-_ROOM = 6
+_ROOM = 5
 
 
 class WorkerGroup:
     """The workers that train one model.
 
     Every worker has to call the same methods in the same order. Where they do
-    not, `gather` raises on all of them, and says what each is `at`.
+    not, `exchange` raises on all of them, and says what each is `at`.
 
     Attributes:
         index: This worker's place in the group. The chief's is 0.
@@ -55,43 +55,46 @@ class WorkerGroup:
         )
         return self._strategy.reduce("SUM", values, axis=None).numpy()
 
-    def _rows(self, numbers: Sequence[int], width: int) -> Any:
-        table = np.zeros((self.size, width), "int64")
-        table[self.index, : len(numbers)] = numbers
-        return self._sum(table)
+    def exchange(self, value: Any, at: str = _IN_CALLBACK) -> list[Any]:
+        """Returns every worker's `value`, in the order of the workers.
 
-    def gather(
-        self, numbers: Sequence[int], at: str = _IN_CALLBACK
-    ) -> list[list[int]]:
-        """Returns every worker's `numbers`, in the order of the workers."""
-        header = [zlib.crc32(at.encode()), len(numbers)]
-        table = self._rows([*header, *numbers[:_ROOM]], 2 + _ROOM)
-        places, lengths, rows = table[:, 0], table[:, 1], table[:, 2:]
+        A value is `bytes`, or else travels as JSON. A short one takes a single
+        collective.
+        """
+        raw = isinstance(value, bytes)
+        data = value if raw else json.dumps(value).encode()
+        words = np.frombuffer(data + b"\0" * (-len(data) % 8), "<i8")
+        table = np.zeros((self.size, 3 + _ROOM), "<i8")
+        own = [zlib.crc32(at.encode()), len(data), raw, *words[:_ROOM]]
+        table[self.index, : len(own)] = own
+        table = self._sum(table)
+        places, sizes, raws = table[:, :3].T
         if len(set(places)) > 1:
-            where = self.contrast(self.share(at, "out of step"), "{}: {}")
+            where = self.contrast(self.exchange(at, "out of step"), "{}: {}")
             raise RuntimeError(
                 f"The workers are out of step ({where}). {OUT_OF_STEP}"
             )
-        if max(lengths) > _ROOM:
-            rows = self._rows(numbers, max(lengths))
-        return [row[:length].tolist() for row, length in zip(rows, lengths)]
-
-    def share(self, value: Any, at: str = _IN_CALLBACK) -> list[Any]:
-        """Returns every worker's `value`, which travels as JSON."""
-        text = json.dumps(value).encode()
-        words = np.frombuffer(text + b" " * (-len(text) % 8), "<i8")
-        rows = self.gather(words.tolist(), at)
-        return [json.loads(np.array(row, "<i8").tobytes()) for row in rows]
+        rows = table[:, 3:]
+        if max(sizes) > 8 * _ROOM:
+            ends = np.cumsum(-(-sizes // 8))
+            joined = np.zeros(ends[-1], "<i8")
+            joined[ends[self.index] - len(words) : ends[self.index]] = words
+            rows = np.split(self._sum(joined), ends[:-1])
+        found = (row.tobytes()[:size] for row, size in zip(rows, sizes))
+        return [d if raw else json.loads(d) for d, raw in zip(found, raws)]
 
     def wait(self) -> None:
         """Returns once every worker has called it."""
-        self.gather([0])
+        self.exchange(None)
+
+    def gather(self, numbers: Sequence[int], at: str = _IN_CALLBACK) -> Any:
+        return self.exchange([int(number) for number in numbers], at)
+
+    share = exchange
 
     def broadcast(self, data: bytes, size: int, source: int) -> bytes:
-        """Returns the `data` of the worker `source`, which has `size` bytes."""
-        own = data if self.index == source else b""
-        words = np.frombuffer(own.ljust(size + -size % 8, b"\0"), "int64")
-        return self._sum(words).tobytes()[:size]
+        own = data.ljust(size, b"\0") if self.index == source else b""
+        return self.exchange(own)[source]
 
     def names(self, indices: Sequence[int]) -> str:
         """Those workers as `TF_CONFIG` numbers them, for a message."""

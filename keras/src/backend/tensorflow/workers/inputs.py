@@ -86,5 +86,4 @@ def share_order(strategy: Any, adapter: Any) -> SharedOrder | None:
 
 
 def _gather(strategy: Any, number: int) -> list[int]:
-    rows = WorkerGroup(strategy).gather([number], "preparing the input")
-    return [row[0] for row in rows]
+    return WorkerGroup(strategy).exchange(int(number), "preparing the input")

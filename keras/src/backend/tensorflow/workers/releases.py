@@ -3,98 +3,55 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import json
-import sys
+import importlib
 import zlib
 from typing import Any
 
 import tensorflow as tf
 
 from keras.src import version
-from keras.src.backend.tensorflow.workers.group import WorkerGroup
 
-_BACKEND = "keras.src.backend.tensorflow"
-# The modules that decide which collectives a worker runs, and on what.
-_ROOTS = (
-    f"{_BACKEND}.trainer",
-    f"{_BACKEND}.optimizer",
+# Keras's modules in which patches decide what collectives a worker runs.
+_PATCHED = (
+    "keras.src.backend.tensorflow.trainer",
+    "keras.src.backend.tensorflow.optimizer",
     "keras.src.callbacks.backup_and_restore",
     "keras.src.layers.normalization.batch_normalization",
     "keras.src.losses.loss",
     "keras.src.optimizers.loss_scale_optimizer",
     "keras.src.trainers.trainer",
 )
-_HELPERS = (f"{_BACKEND}.replicas.", f"{_BACKEND}.workers.")
-
-
-def _checksum(module: Any) -> int:
-    """Zero for a module that was installed without its source."""
-    try:
-        source = module.__loader__.get_source(module.__name__)
-    except (AttributeError, ImportError):
-        source = None
-    return zlib.crc32((source or "").encode())
 
 
 @functools.lru_cache(maxsize=None)
-def _code() -> dict[str, int]:
-    """The checksums of the `_ROOTS`, and of the `_HELPERS` that they use."""
-    found: dict[str, int] = {}
-    pending = list(_ROOTS)
-    while pending:
-        name = pending.pop()
-        if name in found or name not in sys.modules:
-            continue
-        found[name] = _checksum(sys.modules[name])
-        for value in list(vars(sys.modules[name]).values()):
-            # Not `isinstance`, which would make a lazy module load.
-            if type(value) is type(sys):
-                home = value.__name__
-            elif type(value) is type(_checksum) or inspect.isclass(value):
-                home = value.__module__
-            else:
-                continue
-            if str(home).startswith(_HELPERS):
-                pending.append(home)
-    return found
+def _checksum(name: str) -> int:
+    """Zero for a module that was installed without its source."""
+    loader: Any = importlib.import_module(name).__loader__
+    try:
+        return zlib.crc32((loader.get_source(name) or "").encode())
+    except (AttributeError, ImportError):
+        return 0
 
 
-def compare(workers: WorkerGroup, at: str) -> None:
+def compare(workers: Any, at: str) -> None:
     """Raises on all workers unless all are `at` one place in the same code."""
-    own = {"TensorFlow": tf.__version__, "Keras": version.__version__}
-    described = json.dumps([own, _code()], sort_keys=True)
-    digests = workers.gather([zlib.crc32(described.encode())], at)
-    if all(digest == digests[0] for digest in digests):
+    own = [tf.__version__, version.__version__, *map(_checksum, _PATCHED)]
+    if len(set(workers.exchange(zlib.crc32(repr(own).encode()), at))) == 1:
         return
-    releases, codes = zip(*workers.share([own, _code()], at))
-    for name in own:
-        found = [release[name] for release in releases]
-        if len(set(found)) > 1:
+    found = list(zip(*workers.exchange(own, at)))
+    for name, releases in zip(("TensorFlow", "Keras"), found):
+        if len(set(releases)) > 1:
             raise RuntimeError(
                 f"The workers run different releases of {name}. Install the "
-                f"same one on all. Received: {workers.contrast(found)}"
+                f"same one on all. Received: {workers.contrast(releases)}"
             )
-    differences = _differences(workers, codes)
-    if differences:
-        raise RuntimeError(
-            "The workers run Keras with different patches. Start all in the "
-            f"same way, from the same files. Received: {'; '.join(differences)}"
-        )
-
-
-def _differences(workers: WorkerGroup, codes: Any) -> list[str]:
-    found = []
-    for name in sorted(set().union(*codes)):
-        sums = [code.get(name) for code in codes]
-        lacking = [i for i, each in enumerate(sums) if each is None]
-        first = next((each for each in sums if each), None)
-        others = [i for i, each in enumerate(sums) if each and each != first]
-        if lacking:
-            found.append(f"`{name}` is not in use on {workers.names(lacking)}")
-        elif others:
-            found.append(
-                f"`{name}` on {workers.names(others)} differs from that on "
-                f"{workers.names([sums.index(first)])}"
+    for name, sums in zip(_PATCHED, found[2:]):
+        known = [index for index, each in enumerate(sums) if each]
+        others = [index for index in known if sums[index] != sums[known[0]]]
+        if others:
+            raise RuntimeError(
+                "The workers run Keras with different patches. Start all in "
+                f"the same way, from the same files. Received: `{name}` on "
+                f"{workers.names(others)} differs from that on "
+                f"{workers.names(known[:1])}"
             )
-    return found

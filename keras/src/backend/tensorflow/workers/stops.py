@@ -13,15 +13,15 @@ TensorFlow's coordination service:
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import threading
 from typing import Any
-from typing import Callable
+from typing import Iterator
 
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.backend.tensorflow.workers import group
 
 _STOP, _CLOSE = "stop", "close"
@@ -36,16 +36,13 @@ class _Ballot:
         self._service = context.context()
         # The service outlives a restarted worker, so a counter would not do.
         draw = int.from_bytes(os.urandom(7), "big")
-        name = workers.gather([draw], "starting to train")[0][0]
+        name = workers.exchange(draw, "starting to train")[0]
         self._key = f"keras_stop_{name}"
         self._lock = threading.Lock()
         self._steps = 0
         self._answered = False
         self._last_step: int | None = None
         self.asked = False
-        self.followed = (
-            False  # Only another worker's flag has stopped this one.
-        )
         self._thread = threading.Thread(target=self._answer, daemon=True)
         self._thread.start()
 
@@ -95,59 +92,40 @@ class _Ballot:
         self._thread.join(10)
 
 
-# The open ballot of each model that is in `fit`, by its `id`.
-_ballots: dict[int, _Ballot] = {}
+class CommonStop(Part):
+    """Gives all workers the same `loop.stop`."""
 
+    _ballot: _Ballot | None = None
+    _followed = False  # Only another worker's flag has stopped this one.
 
-def _open(model: Any, workers: group.WorkerGroup) -> None:
-    if getattr(context.context(), "coordination_service", None):
-        _ballots[id(model)] = _Ballot(workers)
+    @classmethod
+    def serves(cls, loop: Any) -> bool:
+        return super().serves(loop) and loop.name == "fit"
 
-
-def _close(model: Any) -> None:
-    if id(model) in _ballots:
-        _ballots.pop(id(model)).close()
-
-
-def together(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets `fit` call `after_step` and `after_epoch`."""
-
-    @functools.wraps(fit)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        workers = group.of(self)
-        if not workers:
-            return fit(self, *args, **kwargs)
-        _open(self, workers)
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        if getattr(context.context(), "coordination_service", None):
+            self._ballot = _Ballot(self.loop.workers)
         try:
-            return fit(self, *args, **kwargs)
+            yield
         finally:
-            _close(self)
+            if self._ballot:
+                self._ballot.close()
 
-    return wrapper
+    def end_step(self) -> None:
+        loop = self.loop
+        if self._ballot:
+            loop.stop = self._ballot.after_step(loop.stop)
+        if loop.stop and not loop.model.stop_training:
+            self._followed = loop.model.stop_training = True
 
-
-def after_step(model: Any) -> bool:
-    """Whether to end the epoch. All workers get the same answer."""
-    ballot = _ballots.get(id(model))
-    if not ballot:
-        return model.stop_training
-    stop = ballot.after_step(model.stop_training)
-    if stop and not model.stop_training:
-        ballot.followed = model.stop_training = True
-    return stop
-
-
-def after_epoch(model: Any) -> bool:
-    """Whether to end training. All workers get the same answer."""
-    workers = group.of(model)
-    if not workers:
-        return model.stop_training
-    ballot = _ballots.get(id(model))
-    wanted = model.stop_training and not (ballot and ballot.followed)
-    own = [bool(wanted), bool(ballot and ballot.asked)]
-    stop, asked = map(any, zip(*workers.gather(own, "ending an epoch")))
-    model.stop_training = stop
-    if asked and not stop:  # A callback has cleared it, to end that epoch only.
-        _close(model)
-        _open(model, workers)
-    return stop
+    def end_epoch(self) -> None:
+        loop, ballot = self.loop, self._ballot
+        own = [loop.stop and not self._followed, ballot and ballot.asked]
+        votes = loop.workers.exchange(list(map(bool, own)), "ending an epoch")
+        loop.stop, asked = map(any, zip(*votes))
+        loop.model.stop_training = loop.stop
+        # A callback has cleared the flag, to end that epoch only.
+        if ballot and asked and not loop.stop:
+            ballot.close()
+            self._ballot, self._followed = _Ballot(loop.workers), False

@@ -5,16 +5,18 @@ They only exchange gradients, so a difference stays, and no log shows it.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import zlib
 from typing import Any
+from typing import Iterator
 from typing import NoReturn
 
 import numpy as np
 import tensorflow as tf
 
 from keras.src import backend
-from keras.src.backend.tensorflow.workers import group
+from keras.src.backend.tensorflow.loop.part import Part
 
 _BUCKETS = 16
 _CHUNK = _BUCKETS << 16
@@ -22,11 +24,26 @@ _CHUNK = _BUCKETS << 16
 _USUAL_SIZE = 0.1
 
 
-def compare(model: Any, when: str) -> None:
+class SameWeights(Part):
+    """Compares around `fit`, after each epoch, and as `evaluate` starts."""
+
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        yield
+        if self.loop.name == "fit":
+            _compare(self.loop, "as `fit` ends")
+
+    def begin(self) -> None:
+        if self.loop.name != "predict" and not self.loop.fit:
+            _compare(self.loop, f"as `{self.loop.name}` starts")
+
+    def end_epoch(self) -> None:
+        _compare(self.loop, "after an epoch")
+
+
+def _compare(loop: Any, when: str) -> None:
     """Raises on all workers if one differs by more than rounding."""
-    workers = group.of(model)
-    if not workers:
-        return
+    model, workers = loop.model, loop.workers
     at = f"comparing weights {when}"
     wanted = not getattr(model, "workers_may_differ", False)
     variables = _shared(model) if wanted else []
@@ -34,7 +51,7 @@ def compare(model: Any, when: str) -> None:
     checksum = zlib.crc32(repr(rate).encode())
     for variable in variables:
         checksum = zlib.crc32(_local(variable).view("uint8"), checksum)
-    rows = workers.gather([wanted, checksum], at)
+    rows = workers.exchange([wanted, checksum], at)
     if all(row == rows[0] for row in rows) or not all(row[0] for row in rows):
         return
 
@@ -54,7 +71,7 @@ def compare(model: Any, when: str) -> None:
         [(_epsilon(v), math.prod(v.shape)) for v in variables],
         [_sketch(_local(v)) for v in variables],
     )
-    rates, steps, kinds, sketches = zip(*workers.share(own, at))
+    rates, steps, kinds, sketches = zip(*workers.exchange(own, at))
     known = [each for each in rates if each is not None]
     if not np.allclose(known, known[:1], 1e-4, 1e-12, equal_nan=True):
         shown = [each if each is None else f"{each:.6g}" for each in rates]

@@ -25,7 +25,7 @@ from keras.src.random import random
 from keras.src.random.seed_generator import SeedGenerator
 from keras.src.utils import rng_utils
 
-MODULE = "keras.src.backend.tensorflow.invariant_random"
+MODULE = "keras.src.backend.tensorflow.invariant.switch"
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 BITS = "StatelessRandomUniformFullIntV2"
 ROUNDING = dict(zip(FLOATS, (1e-3, 8e-3, 2e-6, 1e-12)))

@@ -18,8 +18,9 @@ from keras.src import layers
 from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
-from keras.src.backend.tensorflow import invariant_random
+from keras.src.backend.tensorflow import trainer
 from keras.src.backend.tensorflow.compiled_call import recomputation_test_util
+from keras.src.backend.tensorflow.invariant import rows
 from keras.src.random import random
 from keras.src.random.seed_generator import SeedGenerator
 
@@ -32,7 +33,7 @@ def setUpModule():
 
 def switch(on=True):
     """Does what the environment variable does at import."""
-    return mock.patch.multiple(invariant_random, ENABLED=on, _warned=set())
+    return mock.patch.multiple(rows.switch, ENABLED=on, _warned=set())
 
 
 def batches():
@@ -197,9 +198,8 @@ class InvariantFitTest(absltest.TestCase):
         self.assertEqual(collectives(on), collectives(off))
         self.assertIn("StatelessRandomUniformFullIntV2", set(on) - set(off))
         # Without the switch, the graph is the one without any of the hooks.
-        hooks = ("noting_batch", "note_inputs")
-        unhooked = dict.fromkeys(hooks, lambda _: lambda fn: fn)
-        with mock.patch.multiple(invariant_random, **unhooked):
+        with mock.patch.object(trainer._LOOPS, "kinds", []):
+            self.enter_context(mock.patch.object(rows, "note_inputs"))
             self.assertEqual(step_ops(False, util.mirrored(2)), off)
 
     def test_checkpoints_and_exports(self):
