@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib.util
 import re
 import sys
 import weakref
@@ -49,7 +50,9 @@ class LoopsTest(absltest.TestCase):
         moments = "begin", "begin_epoch", "begin_step", "end_step", "end_epoch"
         own = {moment: noting(moment) for moment in moments}
         own.update(around_call=around_call, serves=lambda _: True, **methods)
-        base = getattr(sys.modules.get(f"{PACKAGE}.part"), "Part", object)
+        base = object
+        if importlib.util.find_spec(f"{PACKAGE}.part"):
+            base = importlib.import_module(f"{PACKAGE}.part").Part
         kinds = [type("Noting", (base,), own)]
         self.enter_context(mock.patch.object(self.loops, "kinds", kinds))
 
