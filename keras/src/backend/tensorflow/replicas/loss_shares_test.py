@@ -16,6 +16,7 @@ from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.replicas import context
+from keras.src.backend.tensorflow.replicas import meetings
 from keras.src.utils import rng_utils
 
 
@@ -165,6 +166,43 @@ def warned(run, *args, **kwargs):
 class EmptyReplicaTest(absltest.TestCase):
     def test_with_additional_losses(self):
         util.assert_like_one_device(train)
+
+
+class LayerStateTest(absltest.TestCase):
+    def test_containers_that_are_cyclic_or_deep(self):
+        def case(strategy):
+            model = compiled(strategy, cls=CustomLoss)
+            cyclic, deep, shared = {}, [], []
+            cyclic["self"] = cyclic
+            for _ in range(5000):
+                deep = [deep]
+            for _ in range(100):
+                shared = [shared, shared]
+            vars(model.layers[1]).update(a=cyclic, b=deep, c=shared)
+            loss = losses.MeanSquaredError("mean_with_sample_weight")
+            with strategy.scope():
+                model.compile("sgd", loss)
+            weights = np.arange(7.0) + 1
+            return util.fit(model, *util.arrays(7), sample_weight=weights)
+
+        util.assert_like_one_device(case)
+
+    def test_an_eager_step_does_not_read_all_of_a_huge_container(self):
+        class Table(list):
+            read = 0
+
+            def __iter__(self):
+                for item in super().__iter__():
+                    self.read += 1
+                    yield item
+
+        layer = Penalty()
+        vars(layer)["table"] = table = Table(range(10**6))
+        layer.seen = own = tf.ones(1)
+        with meetings.kept_state(layer):
+            layer.seen = tf.zeros(1)
+        self.assertIs(layer.seen, own)
+        self.assertLessEqual(table.read, 1000)
 
 
 @pytest.mark.slow

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import itertools
+import sys
 import warnings
 from typing import Any
 from typing import Callable
@@ -17,6 +20,8 @@ from keras.src.backend.tensorflow.replicas import context
 _FEATURE = internals.Feature(
     "weigh each replica's loss by its part of the batch", "ReplicaThread"
 )
+_TENSORS = (tf.Tensor, tf.RaggedTensor, tf.SparseTensor)
+_EAGER_SEARCH = 1000  # Items of one attribute, nearest to the top first.
 
 
 def can_meet() -> bool:
@@ -139,8 +144,19 @@ def _put_back(held: Any, items: Any) -> None:
 
 
 def _holds_tensors(held: Any) -> bool:
-    if isinstance(held, dict):
-        return any(map(_holds_tensors, held.values()))
-    if isinstance(held, (list, tuple)):
-        return any(map(_holds_tensors, held))
-    return isinstance(held, (tf.Tensor, tf.RaggedTensor, tf.SparseTensor))
+    """Searches containers, which may be deep, huge or contain themselves."""
+    pending: Any = collections.deque([(held,)])
+    seen = set()
+    # A trace searches once, but an eager step every time.
+    left = _EAGER_SEARCH if tf.executing_eagerly() else sys.maxsize
+    while pending and left:
+        for item in itertools.islice(pending.popleft(), left):
+            left -= 1
+            if isinstance(item, (dict, list, tuple)):
+                if id(item) not in seen:
+                    seen.add(id(item))
+                    is_dict = isinstance(item, dict)
+                    pending.append(item.values() if is_dict else item)
+            elif isinstance(item, _TENSORS):
+                return True
+    return False
