@@ -1,6 +1,6 @@
 """Rules that run the configured interpreter. Bazel's own py_test would download rule sets."""
 
-load("@installed//:facts.bzl", "APPLICABLE", "PYTHON", "RENAMED", "TESTS")
+load("@installed//:facts.bzl", "APPLICABLE", "PYTHON", "TESTS")
 
 _TFPATCH = attr.label(default = "//:tfpatch")
 
@@ -37,8 +37,7 @@ def series_package():
     """Declares this folder's files, and a target for each of its tests in series.toml.
 
     The test `x_test.py` is the target `x_test`. Tests of what is not installed are
-    tagged manual, so that wildcards pass them over. A test that series.toml lists
-    under `renamed` is a suite of those that took its place.
+    tagged manual, so that wildcards pass them over.
     """
     native.filegroup(
         name = "files",
@@ -57,18 +56,10 @@ def series_package():
                 tags = [] if path in APPLICABLE else ["manual"],
                 visibility = ["//visibility:public"],
             )
-    for path, tests in RENAMED.items():
-        package, _, file = path.rpartition("/")
-        if package == native.package_name():
-            native.test_suite(
-                name = file.removesuffix(".py"),
-                tests = ["//" + ":".join(t.removesuffix(".py").rsplit("/", 1)) for t in tests],
-                tags = [] if all([test in APPLICABLE for test in tests]) else ["manual"],
-            )
 
 def pytest_package(data = []):
-    """Declares a target for each pytest file of this folder."""
-    for file in native.glob(["*_test.py"]):
+    """Declares a target for each pytest file in and below this folder."""
+    for file in native.glob(["**/*_test.py"]):
         patched_test(
             name = file.removesuffix(".py"),
             src = file,

@@ -18,7 +18,6 @@ def main() -> None:
     description = {
         "tests": loaded.tests,
         "applicable": installed.tests(loaded),
-        "renamed": {r.path: r.files for r in loaded.old_paths if {*r.files} & {*loaded.tests}},
         "site": str(site),
         "inputs": sorted(map(str, inputs)),
         "wheels": [str(path) for stem in stems for path in sorted(folder.glob(f"{stem}*.whl"))],

@@ -28,11 +28,10 @@ def _installed(ctx):
     for path in found["wheels"]:
         ctx.symlink(path, "wheels/" + ctx.path(path).basename)
     ctx.file("BUILD", _BUILD)
-    ctx.file("facts.bzl", "PYTHON = %r\nTESTS = %r\nAPPLICABLE = %r\nRENAMED = %r\n" % (
+    ctx.file("facts.bzl", "PYTHON = %r\nTESTS = %r\nAPPLICABLE = %r\n" % (
         python,
         found["tests"],
         found["applicable"],
-        found["renamed"],
     ))
 
 installed = repository_rule(implementation = _installed, configure = True, local = True)

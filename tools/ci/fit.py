@@ -6,7 +6,8 @@ Arguments are requirements or wheels; by default it takes every minor release of
 import ast
 import sys
 
-from tfpatch import download, series, wheel
+from tfpatch import series
+from tfpatch.wheels import download, wheel
 
 
 def everything(loaded: series.Series) -> list[tuple[str, str]]:

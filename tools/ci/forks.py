@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import outcomes
 
-from tfpatch import cache, overlay, overlay_hook
+from tfpatch.overlays import cache, overlay, overlay_hook
 
 
 class Job(NamedTuple):

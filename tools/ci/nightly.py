@@ -10,7 +10,8 @@ import sys
 
 import outcomes
 
-from tfpatch import Error, cache, installed, series
+from tfpatch import Error, installed, series
+from tfpatch.overlays import cache
 
 
 def main() -> None:

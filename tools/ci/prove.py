@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import forks
 
 from tfpatch import installed, run, series
-from tfpatch.git import Git
+from tfpatch.checkouts.git import Git
 
 
 def jobs(

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import outcomes
 
-from tfpatch import cache, installed, series
+from tfpatch import installed, series
+from tfpatch.overlays import cache
 
 
 @contextmanager

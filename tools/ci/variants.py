@@ -14,7 +14,8 @@ import forks
 import prove
 from packaging.version import Version
 
-from tfpatch import installed, plan, run, series
+from tfpatch import installed, run, series
+from tfpatch.series import plan
 
 
 def is_taken(variant: series.Variant, patch: series.Patch, release: Version) -> bool:

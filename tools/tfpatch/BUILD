@@ -6,12 +6,11 @@ filegroup(
     name = "sources",
     srcs = glob(
         [
-            "*.json",
-            "*.py",
-            "verify/*.py",
+            "**/*.json",
+            "**/*.py",
         ],
         exclude = [
-            "*_test.py",
+            "**/*_test.py",
             "conftest.py",
         ],
     ),
@@ -19,7 +18,7 @@ filegroup(
 )
 
 pytest_package(data = [
-    "build_files_test.py",
+    "checkouts/build_files_test.py",
+    "checkouts/export_test.py",
     "conftest.py",
-    "export_test.py",
 ])

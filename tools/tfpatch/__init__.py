@@ -7,7 +7,6 @@
 Importing this package imports nothing else of the tool, and never TensorFlow.
 """
 
-import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -41,12 +40,12 @@ def activate(series: str | os.PathLike[str] | None = None) -> None:
         Error: If stock TensorFlow or Keras is imported already, if neither is installed, or if
             a patch does not fit. Nothing has changed then.
     """
-    from tfpatch import memo, overlay_hook
+    from tfpatch.overlays import memo, overlay_hook
 
     if not overlay_hook.finders() and (overlay := memo.recall(series)):
         overlay_hook.enter(str(overlay))
     else:
-        from tfpatch import activation
+        from tfpatch.overlays import activation
 
         activation.activate(series)
 
@@ -66,15 +65,9 @@ def compare(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Comparison
     return functions.compare(fn, args, kwargs)
 
 
-if TYPE_CHECKING:
+def status(series: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """Says which patches this process would import, as `tfpatch status --json` does."""
+    from tfpatch.reports.status import report
+    from tfpatch.series import load
 
-    def status(series: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-        """Says which patches this process would import, as `tfpatch status --json` does."""
-
-else:
-
-    def __getattr__(name: str) -> Any:
-        # `tfpatch.status` is a module as well as a function, so it is a module that can be called.
-        if name == "status":
-            return importlib.import_module("tfpatch.status")
-        raise AttributeError(f"module 'tfpatch' has no attribute {name!r}")
+    return report(load(series))

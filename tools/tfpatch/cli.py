@@ -15,13 +15,13 @@ from tfpatch.series import Series
 
 
 def _wheel(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import download, swap
+    from tfpatch.wheels import download, swap
 
     options = download.platform_options(args.platform, args.python_version)
     if options and args.install:
         raise Error("--install is for this machine; drop --platform and --python-version")
     if args.fork:
-        from tfpatch import fork
+        from tfpatch.checkouts import fork
 
         built = fork.build(series, args.fork, args.since, args.sources, args.out, options)
     else:
@@ -104,7 +104,7 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
 
 
 def _status(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch.status import render, report
+    from tfpatch.reports.status import render, report
 
     result = report(series)
     print(json.dumps(result, indent=2) if args.json else render(result, args.all))
@@ -112,25 +112,26 @@ def _status(series: Series, args: argparse.Namespace) -> int:
 
 
 def _check(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import check, installed
+    from tfpatch import installed
+    from tfpatch.reports import check
 
     return check.run(installed.find(series), series.bugs)
 
 
 def _edit(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import workspace
+    from tfpatch.editing import workspace
 
     return workspace.edit(series, args.dir, args.sources, args.add)
 
 
 def _refresh(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import refresh
+    from tfpatch.editing import refresh
 
     return refresh.run(series, args.dir)
 
 
 def _export(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import export
+    from tfpatch.checkouts import export
 
     return export.run(series, args.checkout, args.patches, args.branch, everything=args.all)
 
@@ -140,10 +141,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="tfpatch", description="Fixes for compiled and distributed TensorFlow and Keras."
     )
     parser.add_argument("--version", action="version", version=f"tfpatch {__version__}")
-    parser.add_argument(
-        "--series", type=Path, default=series_lib.DEFAULT_ROOT, metavar="DIR",
-        help="the folder of another series.toml",
-    )  # fmt: skip
+    parser.add_argument("--series", metavar="DIR", help="the folder of another series.toml")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(handler: object, name: str, summary: str) -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""Tests groups, subpackages, renamed paths, and patches that are for forks only."""
+"""Tests groups, subpackages, and patches that are for forks only."""
 
 import dataclasses
 import json
@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from tfpatch import series
+from tfpatch.checkouts.export_test import repository, subjects
 from tfpatch.conftest import SERIES, SERIES_FILES, SHOW, git, make_wheel, write
-from tfpatch.export_test import repository, subjects
 
 HEAD = SERIES[: SERIES.index("[[patch]]")]
 GROUPED = f"""{HEAD}
@@ -64,13 +64,6 @@ name = "keras_b"
 group = "keras.parts"
 tests = ["b_test.py"]
 needs = ["keras_a"]
-
-[renamed."keras/src"]
-"whole.py" = "parts/one.py"
-"split.py" = ["parts/one.py", "parts/two.py"]
-"split.py:before" = "parts/two.py:after"
-"old_test_util.py" = "parts/shared_test_util.py"
-"old_test.py" = ["parts/a_test.py", "parts/b_test.py"]
 """,
     SRC + "parts/__init__.py": '"""The map."""\n',
     SRC + "parts/one.py": "ONE = 1\n",
@@ -83,14 +76,10 @@ needs = ["keras_a"]
     SRC + "parts/b.patch": f"Raise B{DIFF}-B = 1\n+B = 2\n # Two.\n",
 }
 NEW = "from keras.src.initializers.random_initializers import A, B; print(A, B)"
-OLD = """
-import sys, keras.src.initializers.random_initializers
-assert not {"keras.src.whole", "keras.src.split", "keras.src.parts.one"} & {*sys.modules}
-import keras.src.whole
-from keras.src import old_test_util, parts, split
-from keras.src.split import *
-assert keras.src.whole is parts.one and not hasattr(split, "absent")
-print(ONE, split._TWO, before, old_test_util.SHARED, parts.__doc__)
+PARTS = """
+from keras.src import parts
+from keras.src.parts import one, shared_test_util, two
+print(one.ONE, two._TWO, two.after, shared_test_util.SHARED, parts.__doc__)
 """
 
 
@@ -108,10 +97,6 @@ def test_groups_give_the_same_patches(root):
         ("needs =", 'package = "tensorflow"\nneeds =', "its group is for keras"),
         ("needs =", 'releases = "<4"\ndiff."<4" = "b.patch"\nneeds =', "keep one"),
         ('["a_test.py"]', '["../../../../a_test.py"]', "not a relative path"),
-        ('= "parts/one.py"', '= "parts/absent.py"', "which the series does not list"),
-        ('"whole.py"', '"parts.py"', "still has that name"),
-        ('"whole.py"', '"../../../whole.py"', "not a relative path"),
-        ('"split.py:before"', '"other.py"', "other.py:OLD_NAME"),
     ],
 )
 def test_malformed(tfpatch, root, old, new, message):
@@ -150,30 +135,30 @@ def moved(env, root, here):
 
 
 @pytest.mark.parametrize("wheels", [False, True])
-def test_new_and_old_paths_in_overlays_and_wheels(moved, wheels):
+def test_a_subpackage_in_overlays_and_wheels(moved, wheels):
     expected = "1 2 3 4 The map.\n"
     if wheels:
         moved.tfpatch("wheel", "--install")
         assert "*" not in moved.tfpatch("status", "--require")
-    code = OLD if wheels else f"import tfpatch; tfpatch.activate('series'){OLD}"
+    code = PARTS if wheels else f"import tfpatch; tfpatch.activate('series'){PARTS}"
     assert subprocess.check_output([moved.python, "-c", code], text=True) == expected
-    assert moved.tfpatch("run", "--", "python", "-c", OLD) == expected
-    code = f"from keras.src import old_test_util; {NEW}; import keras.src.split"
+    assert moved.tfpatch("run", "--", "python", "-c", PARTS) == expected
+    code = f"from keras.src.parts import shared_test_util; {NEW}; import keras.src.parts.two"
     for flag in ("--stock", "--without=keras_a"):
         printed = moved.tfpatch("run", flag, "--", "python", "-c", code, status=1)
-        assert printed.startswith("1 1\n") and "No module named 'keras.src.split'" in printed
+        assert printed.startswith("1 1\n") and "No module named 'keras.src.parts.two'" in printed
 
 
 def test_a_subpackage_is_edited_and_refreshed(moved, root, here):
     moved.tfpatch("edit")
     assert moved.tfpatch("refresh") == "Nothing has changed.\n"
     write(here / "edit", {SRC + "parts/__init__.py": '"""New."""\n'})
-    assert moved.tfpatch("run", "--edit=edit", "--", "python", "-c", OLD) == "1 2 3 4 New.\n"
+    assert moved.tfpatch("run", "--edit=edit", "--", "python", "-c", PARTS) == "1 2 3 4 New.\n"
     git(here / "edit", "commit", "-qa", "--amend", "--no-edit")
     assert moved.tfpatch("refresh") == f"Wrote {SRC}parts/__init__.py\n"
 
 
-def test_an_export_has_the_subpackage_and_no_old_path(moved, here):
+def test_an_export_has_the_subpackage(moved, here):
     fork = repository(here / "fork", OFFICIAL)
     git(fork, "tag", "v3.16.0")
     moved.tfpatch("export", fork)

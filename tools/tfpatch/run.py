@@ -8,7 +8,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfpatch import Error, installed, overlay, warn
+from tfpatch import Error, installed, warn
+from tfpatch.overlays import overlay
 from tfpatch.series import Series, all_but, dependants
 
 # Python's flags up to one with which it would not find the overlay.
@@ -34,11 +35,11 @@ def environment(
     installs = installed.find(series)
     wanted: overlay.Wanted
     if checkout:
-        from tfpatch import fork
+        from tfpatch.checkouts import fork
 
         choice, wanted = "--fork", fork.wanted(series, checkout, since)
     elif edit:
-        from tfpatch import workspace
+        from tfpatch.editing import workspace
 
         choice, wanted = "--edit", [(i, workspace.files_for(edit, i)) for i in installs]
     elif stock:

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tfpatch import cache
 from tfpatch.conftest import CORE, SERIES, SHOW, Environment, make_wheel, write
+from tfpatch.overlays import cache
 
 
 @pytest.mark.parametrize("installed", ["stock", "patched"])

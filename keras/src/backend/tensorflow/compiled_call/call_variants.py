@@ -16,6 +16,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras.src.backend.common import global_state
+from keras.src.backend.tensorflow.compiled_call import mask_use
 from keras.src.backend.tensorflow.compiled_call import trace_state
 from keras.src.backend.tensorflow.compiled_call import tracing
 from keras.src.utils import python_utils
@@ -73,7 +74,7 @@ class _Variant:
                     losses[len(layers)] = loss
                     layers.append(None if layer is None else weakref.ref(layer))
             updates = state.scope.take_updates()
-            return outputs, trace_state.masks_of(outputs), losses, updates
+            return outputs, mask_use.masks_of(outputs), losses, updates
 
         self._layers = layers
         self.function = tf.function(
@@ -97,7 +98,7 @@ class _Variant:
             bound = inspect.signature(original).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        masks = trace_state.masks_of((args, kwargs))
+        masks = mask_use.masks_of((args, kwargs))
         if specs is not None:
             general = (*specs, *args[len(specs) :])
             function = function.get_concrete_function(
@@ -148,7 +149,7 @@ class CompiledCall:
         if len(args) == 1 and not kwargs and type(args[0]) is _EagerTensor:
             mask = getattr(args[0], "_keras_mask", None)
             return {} if mask is None else {0: mask}
-        return trace_state.masks_of(self._arguments)
+        return mask_use.masks_of(self._arguments)
 
     def needs_output_masks(self) -> bool:
         return python_utils.is_default(self._layer.compute_mask)

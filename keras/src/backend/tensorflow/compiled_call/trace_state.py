@@ -25,7 +25,6 @@ from keras.src.backend.tensorflow import internals
 from keras.src.backend.tensorflow.compiled_call import call_arguments
 from keras.src.backend.tensorflow.compiled_call import tracing
 from keras.src.backend.tensorflow.compiled_call.mask_use import MaskUse
-from keras.src.backend.tensorflow.compiled_call.mask_use import masks_of  # noqa: F401
 from keras.src.backend.tensorflow.compiled_call.scope_use import ScopeUse
 from keras.src.backend.tensorflow.compiled_call.scope_use import stateless_scope
 from keras.src.utils import python_utils
@@ -186,10 +185,6 @@ class TraceState:
         # A layer inside the function decides for itself how to cast.
         if len(_name_scopes()) == self._depth:
             self._read[_DTYPE, hash(dtype)] = dtype
-
-    def note_variables(self, ids: set[int], assigns: bool) -> None:
-        for key in ids:
-            self.scope.note(key, lambda: None, assigns)
 
     def _note_trace(self, inner: TraceState, frame: Any, owned: bool) -> None:
         self.scope.note_trace(inner.scope)
