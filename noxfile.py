@@ -9,7 +9,7 @@ from pathlib import Path
 import nox
 
 from tfpatch import series
-from tfpatch.schema import Release
+from tfpatch.series.schema import Release
 
 ROOT = Path(__file__).absolute().parent
 RESULTS = ROOT / ".nox" / "results"
@@ -41,9 +41,10 @@ def session_id(row: Release) -> str:
 
 @nox.session(python=False)
 def lint(session: nox.Session) -> None:
-    """Runs ruff on all new code, and mypy on the source."""
+    """Runs ruff on all new code and mypy on the source, and checks the tool's imports."""
     session.run(sys.executable, "-m", "ruff", "check")
     session.run(sys.executable, "-m", "mypy")
+    session.run(str(Path(sys.executable).with_name("lint-imports")), "--no-cache")
 
 
 @nox.session(python=False)

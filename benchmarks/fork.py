@@ -14,8 +14,9 @@ from pathlib import Path, PurePosixPath
 
 from wheels import REPEATS, TFPATCH, compare, measure
 
-from tfpatch import download, series
-from tfpatch.git import Git
+from tfpatch import series
+from tfpatch.checkouts.git import Git
+from tfpatch.wheels import download
 
 FILES, FOLDERS = 35_000, 2_000
 LIBRARY = 'py_strict_library(\n    name = "{0}",\n    srcs = ["{0}.py"],\n)\n'

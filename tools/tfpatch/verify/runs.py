@@ -62,7 +62,8 @@ class Runner:
         return record
 
     def _run(self, arm: Arm, without: Sequence[str]) -> Record:
-        from tfpatch import cache, overlay, run, workers
+        from tfpatch import run, workers
+        from tfpatch.overlays import cache, overlay
 
         folder = Path(arm.folder)
         files = overlay.contents(run.patched(self.installs, without), "verify")
