@@ -15,7 +15,7 @@ ROOT = Path(__file__).absolute().parent
 RESULTS = ROOT / ".nox" / "results"
 RELEASES = series.load(ROOT).releases
 TFPATCH = (sys.executable, "-m", "tfpatch")
-REVISIONS = {1: "a437d3b", 2: "db34019"}  # The released ones.
+REVISIONS = {1: "a437d3b", 2: "db34019", 3: "c1c9ac6"}  # The released ones.
 CONDA, CONDA_FORGE = "micromamba|mamba|conda", ["--quiet", "--channel=conda-forge"]
 
 nox.options.default_venv_backend = "venv"
@@ -82,14 +82,27 @@ def sweep(session: nox.Session, half: str) -> None:
     session.run(*TFPATCH, "run", *flags, "--", *command, env={"PYTHONPATH": str(ROOT / "tools")})
 
 
+def upstream_tests(session: nox.Session, *args: str | Path) -> None:
+    session.install("--quiet", "jax", "pandas", "grain")
+    command = ("python", "-m", "upstream", *args, *session.posargs)
+    session.run(*command, env={"PYTHONPATH": str(ROOT / "tools/ci")})
+
+
+@nox.session
+def upstream(session: nox.Session) -> None:
+    """Fails if one of upstream's tests passes on stock only. Takes --keras CHECKOUT, and so on."""
+    inherit_packages(session)
+    session.install("--quiet", "torch==2.13.0", "portpicker")
+    upstream_tests(session)
+
+
 @nox.session
 def harm(session: nox.Session) -> None:
-    """Fails if one of Keras's own tests passes on stock only. Arguments: paths under keras/src."""
+    """The same without a checkout, for the tests in a Keras wheel. Arguments: parts of paths."""
     inherit_packages(session)
-    session.install("--quiet", "keras==3.15.1", "jax", "pandas", "grain")
-    if not session.posargs:  # For the data adapters' tests.
-        session.install("--quiet", "torch==2.13.0")
-    session.run("python", "tools/ci/harm.py", *session.posargs)
+    session.install("--quiet", "keras==3.15.1")
+    (site_packages,) = Path(session.virtualenv.location).glob("lib/*/site-packages")
+    upstream_tests(session, "--keras", site_packages)
 
 
 @nox.session
