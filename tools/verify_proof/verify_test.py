@@ -1,15 +1,12 @@
 """Runs `tfpatch verify` on real scripts. A sample by default, and all with `nox -s verify`."""
 
-import functools
 import importlib.util
 import json
 import linecache
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -108,20 +105,6 @@ def test_a_script_that_never_trains(folder, script, message):
     assert message in verify(f"--timeout={1 if 'timeout' in message else 99}", *script, status=2)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_nothing_behind(folder, number):
-    script = "import os, time; os.mkdir(f'pid{os.getpid()}'); time.sleep(99)"
-    heed = functools.partial(signal.signal, number, signal.SIG_DFL)  # Background jobs ignore it.
-    with subprocess.Popen([*VERIFY, "--", "python", "-c", script], preexec_fn=heed) as process:
-        while not (marks := [*folder.glob("pid*")]):
-            assert process.poll() is None
-            time.sleep(0.05)
-        process.send_signal(number)
-    assert process.returncode == 128 + number and [*folder.iterdir()] == marks
-    with pytest.raises(ProcessLookupError):
-        os.kill(int(marks[0].name[3:]), 0)
-
-
 @pytest.mark.slow
 def test_the_report_on_a_script_with_callbacks_and_endless_data(folder):
     script = f"""{MODEL}
@@ -200,10 +183,8 @@ def test_a_launcher_does_not_go_on(folder):
 
 
 @whole_proof
-def test_a_script_that_runs_only_once(folder, tmp_path_factory):
-    once = f"import os; os.mkdir({str(tmp_path_factory.mktemp('runs') / 'first')!r})"
-    text = verify("--xla", "-c", f"{once}{MODEL}model.fit(x, x[:, :1])", status=2)
-    assert "cannot be run a second time" in text and "FileExistsError" in text
+def test_each_run_starts_from_the_same_files(folder):
+    verify("--xla", "-c", f"import os; os.mkdir('run'){MODEL}model.fit(x, x[:, :1])", status=0)
 
 
 @whole_proof

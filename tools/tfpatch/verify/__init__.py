@@ -1,14 +1,12 @@
 """Does compiling or distributing change a user's own program, and where?
 
-`tfpatch verify` runs the script once for each arm, in throwaway processes.
+`tfpatch verify` runs the script once for each arm, in throwaway processes. This is the only room
+that may wrap TensorFlow's and Keras's methods. It may import every other room, and only `cli` and
+`tfpatch.compare` import it. Each line here imports only from those below it:
 
-    In the tool's process              In the script's
-    command   the order of the runs    hook     waits for TensorFlow's import
-    runs      starts one               script   the arm's devices and strategy
-    judge     verdict and cause        replay   takes the place of `fit`
-    report    the text                 taps     records what the layers compute
-                                       draws    neutralises random ops
-
-`functions` is `tfpatch.compare`. `drift` says what rounding explains, `places` finds the user's
-lines, and `snapshot` puts variables back.
+    command                          the order of the runs
+    runs, report, judge              starts one run; the text; the verdict
+    inside/, functions               what runs in the script's process; `tfpatch.compare`
+    sandbox/                         keeps the script from the user's files
+    arm, drift, places, snapshot, stdin, wrapping
 """

@@ -10,9 +10,10 @@ from pathlib import Path
 from tfpatch import Error, installed
 from tfpatch.series import Series, all_but
 from tfpatch.verify import drift, report
+from tfpatch.verify.arm import Arm, Record
 from tfpatch.verify.judge import RAISES, Judge, Result
 from tfpatch.verify.report import Report
-from tfpatch.verify.runs import Arm, Record, Runner
+from tfpatch.verify.runs import Runner
 
 PLAIN = Arm("plain")
 _EXACT = ("layer", "loss")  # A GPU may sum gradients in any order.
@@ -140,7 +141,9 @@ def verify(
 ) -> Report:
     with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
         # Stock cannot draw alike, so with --stock no run does.
-        run = Runner(installs, command, Path(scratch), steps, timeout, invariant=not stock)
+        run = Runner(
+            installs, command, Path(scratch).resolve(), steps, timeout, invariant=not stock
+        )
         while True:
             judge = _reference(run)
             records = _arms(run, judge, arms)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfpatch.verify import drift
-from tfpatch.verify.runs import Arm, Record
+from tfpatch.verify.arm import Arm, Record
 
 SAME, DIFFERS, RAISES = "the same up to rounding", "differs", "raises"
 COLUMNS = ("output", "loss", "metric", "update")

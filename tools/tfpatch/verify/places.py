@@ -11,8 +11,9 @@ from typing import Any
 from tfpatch import Error
 
 _OURS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
-_GENERATED = re.compile(r"(site|dist)-packages|__autograph_generated|tfpatch_hook|^<frozen")
+_GENERATED = re.compile(r"(site|dist)-packages|__autograph_generated|^<frozen")
 _PATCHED = re.compile(r"[/\\]files[/\\](tensorflow|keras|tf_keras)[/\\]")  # In an overlay.
+_MIRRORED = re.compile(r".*/tfpatch-view\d+")
 
 
 def is_users(file: str) -> bool:
@@ -20,11 +21,17 @@ def is_users(file: str) -> bool:
 
 
 def _last(frames: Iterable[tuple[str, Any]]) -> str:
-    return next((f"{file}:{line}" for file, line in reversed([*frames]) if is_users(file)), "")
+    last = next((f"{file}:{line}" for file, line in reversed([*frames]) if is_users(file)), "")
+    return _MIRRORED.sub("", last)
+
+
+def running() -> str:
+    """The user's line that is running."""
+    return _last((frame.filename, frame.lineno) for frame in traceback.extract_stack())
 
 
 def caller() -> str:
-    """The user's line that is running. TensorFlow's stack undoes AutoGraph's rewriting."""
+    """The same in traced code: TensorFlow's stack undoes AutoGraph's rewriting."""
     from tensorflow.python.util import tf_stack
 
     return _last((frame.filename, frame.lineno) for frame in tf_stack.extract_stack())

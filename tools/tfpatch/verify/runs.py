@@ -2,7 +2,9 @@
 
 import collections
 import json
+import os
 import pickle
+import subprocess
 import sys
 import tempfile
 import time
@@ -11,25 +13,13 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tfpatch import Error
+from tfpatch import Error, run, workers
+from tfpatch.overlays import cache, memo, overlay, overlay_hook
+from tfpatch.verify.arm import VARIABLE, Arm, Record
+from tfpatch.verify.sandbox import caches, keeper
+from tfpatch.verify.stdin import Input
 
-VARIABLE = "TFPATCH_ARM"
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str
-    xla: bool = False
-    replicas: int = 1
-    workers: int = 1
-    reference: bool = False  # It freezes the batches and the state, and runs the controls.
-    taps: bool = True
-    scoped: bool = False  # The script enters a strategy's scope itself.
-    true_count: bool = False  # See `script.StandIn`.
-    steps: int = 0
-    frozen: str = ""
-    folder: str = ""
+_SITE = Path(__file__).with_name("site")
 
 
 @dataclass
@@ -43,16 +33,21 @@ class Runner:
     scoped: bool = False
     gpus: int = 0
 
+    def __post_init__(self) -> None:
+        self.input = Input(self.scratch / "stdin")
+        self.free, self.caches = caches.find(str(memo.cache_folder()))
+
     def __call__(self, arm: Arm, without: Sequence[str] = (), remark: str = "") -> Record:
         """The first worker's record, with the others' taps. It has an "error" if the run failed."""
         print(f"tfpatch: running {arm.name}{remark} ...", end="", file=sys.stderr, flush=True)
         started = time.monotonic()
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            frozen = str(self.scratch / "frozen")
-            plan = replace(arm, scoped=self.scoped, steps=self.steps, frozen=frozen, folder=folder)
+            plan = replace(arm, scoped=self.scoped, steps=self.steps, folder=folder)
+            plan = replace(plan, scratch=str(self.scratch), free=self.free, caches=self.caches)
             try:
                 record = self._run(plan, without)
             finally:
+                keeper.wait(folder)
                 print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
         if (error := record.get("error")) and error.get("refusal"):
             raise Error(error["refusal"])
@@ -61,25 +56,31 @@ class Runner:
             return self(replace(arm, taps=False), without, f"{remark}, again without taps")
         return record
 
-    def _run(self, arm: Arm, without: Sequence[str]) -> Record:
-        from tfpatch import run, workers
-        from tfpatch.overlays import cache, overlay
-
-        folder = Path(arm.folder)
-        files = overlay.contents(run.patched(self.installs, without), "verify")
-        files["sitecustomize.py"] += b"import tfpatch_hook\n"
-        files["tfpatch_hook.py"] = Path(__file__).with_name("hook.py").read_bytes()
-        code = folder / "code" if without else self.scratch / "code"
-        cache.fill(code, files)
+    def _environment(self, arm: Arm, without: Sequence[str]) -> dict[str, str]:
+        code = Path(arm.folder if without else self.scratch, "code")
+        cache.fill(code, overlay.contents(run.patched(self.installs, without), "verify"))
         env = {"PYTHONHASHSEED": "0", **overlay.variables(code), VARIABLE: json.dumps(asdict(arm))}
-        env |= {"TMPDIR": arm.folder, "KERAS_INVARIANT_RANDOM": str(int(self.invariant))}
+        env.pop("TFPATCH_RUN", None)
+        # An overlay's `sitecustomize` imports the first one after it.
+        paths = env["PYTHONPATH"].split(os.pathsep)
+        overlays = [path for path in paths if Path(path, overlay_hook.TABLE).exists()]
+        rest = [os.path.abspath(path) for path in paths if path not in overlays]
+        env["PYTHONPATH"] = os.pathsep.join([*overlays, str(_SITE), *rest])
+        os.mkdir(temporary := os.path.join(arm.folder, "tmp"))
+        return env | {"TMPDIR": temporary, "KERAS_INVARIANT_RANDOM": str(int(self.invariant))}
+
+    def _run(self, arm: Arm, without: Sequence[str]) -> Record:
+        folder, env = Path(arm.folder), self._environment(arm, without)
         if arm.workers > max(self.gpus, 1):
             env["CUDA_VISIBLE_DEVICES"] = "-1"
         tail: collections.deque[str] = collections.deque(maxlen=20)
         problem = "the script ended without calling Keras's `fit`"
         try:
             command = run.resolved(self.command, env)
-            with workers.Workers(command, arm.workers, env, self.timeout) as group:
+            with workers.Workers(command, arm.workers, env, self.timeout, subprocess.PIPE) as group:
+                for process in group.processes:
+                    assert process.stdin
+                    self.input.feed(process.stdin)
                 tail.extend(line.text for line in group.lines() if line.stream == "stderr")
             tail.clear()
         except workers.Failed as failed:

@@ -12,7 +12,7 @@ from tensorflow.python.ops import (
     gen_stateless_random_ops_v2,
 )
 
-from tfpatch.verify.script import wrap
+from tfpatch.verify.wrapping import wrap
 
 _DRAW = re.compile(
     r"[a-z_]*(uniform|_int|normal|gamma|poisson|binomial|multinomial|shuffle)(_v\d)?"

@@ -1,50 +1,21 @@
 """What an arm changes around the script: its devices, its strategy, and `fit`."""
 
 import functools
-import inspect
 import json
 import os
-import pickle
-import signal
 import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
 from tfpatch.verify import places
-from tfpatch.verify.runs import VARIABLE, Arm
+from tfpatch.verify.inside.state import ARM, CLUSTER, FACTS, finish
+from tfpatch.verify.wrapping import wrap
 
-ARM = Arm(**json.loads(os.environ[VARIABLE]))
-_CLUSTER = json.loads(os.environ["TFPATCH_CLUSTER"])
-FACTS: dict[str, Any] = {"scoped": False, "counted": False, "fitting": False, "lines": {}}
 _DEVICE_SETTINGS = """set_logical_device_configuration set_visible_devices
     experimental.set_virtual_device_configuration experimental.set_visible_devices
     experimental.set_memory_growth threading.set_inter_op_parallelism_threads
     threading.set_intra_op_parallelism_threads"""
-
-
-def finish(**results: Any) -> NoReturn:
-    """Ends the run here, so that no `finally`, `atexit` or parent process saves anything."""
-    paths = [Path(ARM.folder, f"worker{index}") for index in range(ARM.workers)]
-    path = paths[_CLUSTER["task"]["index"]]
-    path.with_suffix(".part").write_bytes(pickle.dumps(FACTS | results))
-    path.with_suffix(".part").rename(path)
-    while "error" not in results and not all(map(Path.exists, paths)):
-        time.sleep(0.05)  # Another worker may still be in a collective with this one.
-    if os.name == "posix":
-        os.killpg(0, signal.SIGKILL)  # `workers.Workers` has made this group for the run.
-    os._exit("error" in results)
-
-
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """Calls `around(original, ...)` instead. AutoGraph takes it for the original."""
-    original = getattr(owner, name)
-    wrapper: Any = functools.wraps(original)(lambda *a, **k: around(original, *a, **k))
-    wrapper.__signature__ = inspect.signature(original)
-    setattr(owner, name, wrapper)
 
 
 class StandIn:
@@ -73,7 +44,7 @@ def _make_strategy() -> Any:
     tf.config.experimental.enable_tensor_float_32_execution(False)
     if ARM.workers > 1:
         resolvers = tf.distribute.cluster_resolver
-        cluster, index = tf.train.ClusterSpec(_CLUSTER["cluster"]), _CLUSTER["task"]["index"]
+        cluster, index = tf.train.ClusterSpec(CLUSTER["cluster"]), CLUSTER["task"]["index"]
         resolver = resolvers.SimpleClusterResolver(
             cluster, "", "worker", index, num_accelerators={"GPU": len(used)}, rpc_layer="grpc"
         )
@@ -92,7 +63,7 @@ def strategy() -> Any:
     sys.excepthook = lambda _, error, __: finish(error=places.failure(error))
     tf.distribute.get_strategy()  # The default one is made on demand.
     made = _make_strategy()
-    alone = {"worker": _CLUSTER["cluster"]["worker"][:1]}
+    alone = {"worker": CLUSTER["cluster"]["worker"][:1]}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": alone, "task": {"type": "worker", "index": 0}})
     tf.distribute.Strategy.__new__ = lambda kind, *_, **__: StandIn(made, kind)
     for setting in _DEVICE_SETTINGS.split():
@@ -111,13 +82,3 @@ def strategy() -> Any:
         wrap(tf.compat.v1, "reset_default_graph", lambda reset: reset() or enter())  # Keras's too.
         enter()
     return made
-
-
-def take_over(libraries: list[Any]) -> None:
-    """`libraries` are Keras or tf-keras, as they are imported."""
-    from tfpatch.verify import replay
-
-    strategy()
-    for keras in libraries:
-        keras.utils.set_random_seed(0)
-        replay.install(keras)

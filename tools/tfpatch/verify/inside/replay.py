@@ -12,11 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfpatch import Error
-from tfpatch.verify import draws, drift, places
-from tfpatch.verify.runs import Record
-from tfpatch.verify.script import ARM, FACTS, finish, strategy, wrap
+from tfpatch.verify import drift, places
+from tfpatch.verify.arm import Record
+from tfpatch.verify.inside import draws
+from tfpatch.verify.inside.script import strategy
+from tfpatch.verify.inside.state import ARM, FACTS, finish
+from tfpatch.verify.inside.taps import Taps
 from tfpatch.verify.snapshot import Snapshot
-from tfpatch.verify.taps import Taps
+from tfpatch.verify.wrapping import wrap
 
 _BUCKETS = 64
 _MADE_AT: dict[int, str] = {}
@@ -154,7 +157,7 @@ class Replay:
         """Freezes the state, and runs the reference, its repeat and the nudged controls."""
         self.build()
         self.frozen["state"] = [v.numpy() for v in self._of_model("variables")]
-        with open(ARM.frozen, "wb") as file:
+        with open(Path(ARM.scratch, "frozen"), "wb") as file:
             pickle.dump(self.frozen, file)
         dtypes = [layer.compute_dtype for layer in self.model._flatten_layers()]
         FACTS["epsilon"] = max(drift.HALF_EPSILON.get(d, drift.EPSILON["float32"]) for d in dtypes)
@@ -217,7 +220,7 @@ def _fit(keras: Any, fit: Any, model: Any, /, *args: Any, **kwargs: Any) -> NoRe
         if ARM.reference:
             frozen = _freeze(keras, fit, arguments)
         else:
-            frozen = pickle.loads(Path(ARM.frozen).read_bytes())
+            frozen = pickle.loads(Path(ARM.scratch, "frozen").read_bytes())
         first = [tf.nest.flatten(batch)[0] for batch in frozen["batches"]]
         FACTS["rows"] = [int(tf.shape(tensor)[0]) for tensor in first]
         if ARM.xla:

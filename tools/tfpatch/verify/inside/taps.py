@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfpatch.verify import places
-from tfpatch.verify.script import wrap
+from tfpatch.verify.wrapping import wrap
 
 _SLOTS, _ROWS = 2048, 128
 _HASHES = [[506952113, 1013904223, 1664525011, 1103515245]]
