@@ -1,4 +1,8 @@
-"""Turns random words into the values of `keras.random`'s functions."""
+"""Turns random words into the values of `keras.random`'s functions.
+
+Normal values come from `erfinv`. In float32 they lie within 5.3 standard
+deviations, and agree between the modes to 2e-6.
+"""
 
 from __future__ import annotations
 
