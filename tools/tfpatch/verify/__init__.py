@@ -4,9 +4,11 @@
 that may wrap TensorFlow's and Keras's methods. It may import every other room, and only `cli` and
 `tfpatch.compare` import it. Each line here imports only from those below it:
 
-    command                          the order of the runs
-    runs, report, judge              starts one run; the text; the verdict
+    options, command                 the flags; which trials are held, and the conclusion
+    patches, trial                   what the patches change; the reference, arms and controls
+    runs, report                     starts one run; the text
+    judge, advice, values            the verdict; what to do; what is compared
     inside/, functions               what runs in the script's process; `tfpatch.compare`
     sandbox/                         keeps the script from the user's files
-    arm, drift, places, snapshot, stdin, wrapping
+    arm, drift, notebook, places, snapshot, stdin, wrapping
 """

@@ -1,168 +1,117 @@
-"""`tfpatch verify`: which runs are made, and what is concluded from them."""
+"""`tfpatch verify`: which trials are held, and what is concluded from them."""
 
-import math
 import os
-import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
-from tfpatch import Error, installed
-from tfpatch.series import Series, all_but
-from tfpatch.verify import drift, report
-from tfpatch.verify.arm import Arm, Record
-from tfpatch.verify.judge import RAISES, Judge, Result
-from tfpatch.verify.report import Report
+from tfpatch.reports import status
+from tfpatch.series import Series
+from tfpatch.verify import patches, trial
+from tfpatch.verify.arm import Arm, Plan
+from tfpatch.verify.judge import CANNOT_TELL, Judge, Result
+from tfpatch.verify.report import Report, some
 from tfpatch.verify.runs import Runner
+from tfpatch.verify.trial import Trial
 
-PLAIN = Arm("plain")
-_EXACT = ("layer", "loss")  # A GPU may sum gradients in any order.
-
-
-def _reference(run: Runner) -> Judge:
-    record = run(Arm("the reference and its controls", reference=True))
-    if error := record.get("error"):
-        text = "\n".join(error["traceback"].splitlines()[-25:])
-        raise Error(f"on one device and without XLA, {error['message']}\n{text}".strip())
-    run.scoped, run.gpus = record["scoped"], record["gpus"]
-    judge = Judge(record)
-    # Nudged controls would share this difference, and so excuse any other.
-    repeat, plain = judge.controls[0][0], judge.plain[0]
-    if (key := judge.first_difference(0, repeat, plain, nudged=False)) and key[0] in _EXACT:
-        _refuse(Result("", "", cause=judge.cause(PLAIN, 0, key, repeat, plain)))
-    if drift.distance(loss := plain.get(("loss", "loss"), 0), 0) == math.inf:
-        raise Error(f"the first loss is {loss} on one device, so there is nothing to compare")
-    return judge
+_NO_STRATEGY = (
+    "Replicas and workers were not checked, since a custom loop needs a strategy for them: make "
+    "the model in its scope, and call the step through strategy.run."
+)
+_OTHER_DRAWS = (
+    "It differs where it draws random values, but not if those are constants. Draw with the "
+    "batch's rows first and in their order."
+)
 
 
-def _refuse(repeat: Result) -> None:
-    why = "differs from a repeat of itself. Seed what it draws outside Keras"
-    if repeat.verdict == RAISES:
-        why = "cannot be run a second time, as each arm has to"
-    raise Error(f"nothing can be compared: the script {why}.\n{report.explain(repeat)}")
+def _draws(held: Trial, how: str) -> bool:
+    """Whether a layer that draws in that way is the first to differ."""
+    names = {r.cause.name.replace(",", " ").split()[0] for r in held.results if r.cause}
+    return bool(names & {*held.judge.reference["draws"][how]})
 
 
-def _arms(run: Runner, judge: Judge, arms: list[Arm]) -> dict[Arm, Record]:
-    def gap(arm: Arm, record: Record) -> float:
-        return (cause.gap or math.inf) if (cause := judge(arm, record).cause) else 0
-
-    records = {}
-    for arm in arms:
-        record = run(arm)
-        if record.get("counted") and not arm.xla and gap(arm, record):
-            # The script may have kept the count in order to divide its loss by it.
-            other = replace(arm, true_count=True)
-            again = run(other, remark=", telling the script their number")
-            if gap(other, again) < gap(arm, record) / 2:
-                arm, record = other, again
-        records[arm] = record
-    return records
-
-
-def _needed(
-    series: Series, run: Runner, judge: Judge, arm: Arm, patched: Record, known: list[str]
-) -> list[str]:
-    """`known`, and the further patches without which `arm` changes: found by halving."""
-    names = [step.patch.name for install in run.installs for step in install.plan.steps]
-    needed, left_out = list(known), list[str]()
-
-    def spare(patches: list[str], suspect: bool) -> bool:
-        """Whether all can go. If they are `suspect`, it is known that they cannot."""
-        patches = [name for name in patches if name in all_but(series.patches, needed)]
-        if not patches:
-            return not suspect
-        if not suspect:
-            record = run(arm, left_out + patches, f" without {len(left_out + patches)} patches")
-            if not judge(arm, record, patched).cause:
-                left_out.extend(patches)
-                return True
-        if len(patches) == 1:
-            needed.extend(patches)
-        else:  # The later half first: a patch can only need earlier ones.
-            middle = len(patches) // 2
-            spare(patches[:middle], spare(patches[middle:], False))
-        return False
-
-    spare(names, not known)
-    return needed
+def _decide(run: Runner, arms: list[Arm]) -> tuple[Trial, list[Result]]:
+    plan, held = run.plan, trial.hold(run, arms)
+    if _draws(held, "alike"):  # One that the switch does not cover.
+        plan.invariant = False
+        held = trial.hold(run, arms)
+    results = held.results
+    if _draws(held, "replaced"):  # Our values may be what differs. But constants prove no sameness.
+        plan.constant_draws = True
+        held, before = trial.hold(run, arms), results
+        results = held.results
+        for old, new in zip(before, results, strict=True):
+            if not new.cause and not old.judged:
+                new.verdict, new.help, new.judged = CANNOT_TELL, _OTHER_DRAWS, []
+    last = held.judge.number(len(held.judge.plain) - 1)
+    unseen = any(result.judged and last not in result.judged for result in results)
+    agree = all(result.judged for result in results)
+    if agree and unseen and held.judge.reference.get("short") and not plan.loop:
+        plan.only_short = True  # As a first step, before rounding has grown.
+        alone = trial.hold(run, arms)
+        if not all(result.judged for result in alone.results):
+            return alone, alone.results
+        for result in results:
+            result.judged = sorted({*result.judged, last})
+        plan.only_short = False
+    return held, results
 
 
-def _stock(series: Series, run: Runner, judge: Judge, records: dict[Arm, Record]) -> report.Stock:
-    stock = report.Stock([], [])
-    everything = [patch.name for patch in series.patches]
-    for arm, patched in {PLAIN: judge.reference, **records}.items():
-        record = run(arm, everything, " on stock")
-        if "error" in patched:
-            stock.arms.append(judge(arm, record))
-            continue
-        changed = judge(arm, record, patched)
-        stock.arms.append(changed if changed.cause else judge(arm, record))
-        if changed.cause:
-            changed.cause.advice = ""  # The patches are the cure.
-            stock.needs = _needed(series, run, judge, arm, patched, stock.needs)
-    return stock
-
-
-def _notes(run: Runner, judge: Judge) -> list[str]:
-    facts, notes = judge.reference, []
-    if run.invariant and (names := report.some(facts["draws"]["alike"])):
+def _notes(plan: Plan, held: Trial, results: list[Result]) -> list[str]:
+    judge, facts, notes = held.judge, held.judge.reference, []
+    if names := some(facts["draws"]["alike"]):
         already = os.environ.get("KERAS_INVARIANT_RANDOM") == "1"
         notes.append(
             f"The random draws of {names} were made alike by KERAS_INVARIANT_RANDOM=1. "
             + ("Keep it set." if already else "Set it, and a seed, to get the same in training.")
         )
-    if names := report.some(facts["draws"]["neutralised"]):
+    if names := some(facts["draws"]["replaced"]):
         notes.append(
-            f"The random draws of {names} were replaced by constants in all arms; in training they "
-            "differ. To make them alike, draw with keras.random and a SeedGenerator, on patched "
-            "Keras 3.8 or later with KERAS_INVARIANT_RANDOM=1."
+            f"The random draws of {names} were replaced by values that all arms share; in training "
+            "they differ. To make them alike, draw with keras.random and a SeedGenerator, on "
+            "patched Keras 3.8 or later with KERAS_INVARIANT_RANDOM=1."
         )
-    if not facts["steps"][0]["taps"]:
+    if plan.loop and not plan.distributed:
+        notes.append(_NO_STRATEGY)
+    if any(record.get("only_layers") for record in held.records.values()):
+        notes.append("No tf.function holds the whole step, so XLA compiled the model's `call`.")
+    if not any(step["taps"] for step in facts["steps"]):
         notes.append("No layer's values could be recorded, so none can be named.")
-    updates = [
-        (i, step["update", ""]) for i, step in enumerate(judge.plain) if ("update", "") in step
-    ]
-    if not any(judge.allowed(i, ("update", "")) < drift.norm(u) / 2 for i, u in updates):
+    numbers = map(judge.number, range(len(judge.plain)))
+    if blind := [str(n) for n in numbers if any(r.judged and n not in r.judged for r in results)]:
+        notes.append(f"A fault in step {', '.join(blind)} alone might have passed for rounding.")
+    if "searched" in facts:
+        notes.append(f"No short batch is among the first {facts['searched']}; no more were read.")
+    if facts["gpus"] and facts["device"] == "CPU":
         notes.append(
-            "The updates say little: rounding alone moves them far, or no weight changed, as while "
-            "a loss scale settles (then raise --steps). The outputs and logs were compared."
+            f"All arms ran on the CPU, since one needs {plan.devices} GPUs and the script has "
+            f"{len(facts['gpus'])}. With --xla alone, they run on its GPU."
         )
     return notes
 
 
-def verify(
-    series: Series,
-    installs: Sequence[installed.Install],
-    command: Sequence[str],
-    arms: list[Arm],
-    steps: int,
-    stock: bool,
-    timeout: float,
-) -> Report:
-    with tempfile.TemporaryDirectory(prefix="tfpatch-") as scratch:
-        # Stock cannot draw alike, so with --stock no run does.
-        run = Runner(
-            installs, command, Path(scratch).resolve(), steps, timeout, invariant=not stock
-        )
-        while True:
-            judge = _reference(run)
-            records = _arms(run, judge, arms)
-            results = [judge(arm, record) for arm, record in records.items()]
-            causes = [result.cause for result in results if result.cause]
-            drawing = judge.reference["draws"]["alike"] if run.invariant else {}
-            if not any(cause.name.partition(" ")[0] in drawing for cause in causes):
-                break
-            run.invariant = False  # A draw that the switch does not cover: neutralise them all.
-        if causes and (repeat := judge(PLAIN, run(PLAIN, remark=", to rule out chance"))).cause:
-            _refuse(repeat)
-        ulps = [0, *drift.nudges(judge.reference["epsilon"])]
-        controls = {
-            f"{size}-ulp nudge" if size else "repeat": judge.gaps(
-                [control for control, its in zip(judge.controls, ulps, strict=True) if its == size]
-            )
-            for size in ulps
-        }
-        on_stock = _stock(series, run, judge, records) if stock else None
-        agree = not any(result.cause for result in results + (on_stock.arms if on_stock else []))
-        rows, device = judge.reference["rows"], judge.reference["device"]
-        return Report(agree, rows, device, controls, results, _notes(run, judge), on_stock)
+def _controls(judge: Judge) -> dict[str, dict[str, float]]:
+    sizes = sorted({ulps for ulps, _ in judge.controls})
+    runs = {size: [run for ulps, run in judge.controls if ulps == size] for size in sizes}
+    gaps = {f"{size}-ulp nudge" if size else "repeat": judge.gaps(runs[size]) for size in sizes}
+    return gaps | {"halved update": judge.gaps([judge.planted])}
+
+
+def verify(series: Series, run: Runner, arms: list[Arm], stock: bool) -> Report:
+    held, results = _decide(run, arms)
+    plan, facts = run.plan, held.judge.reference
+    patched = run.patched or facts["activated"] or status.report(series)["complete"]
+    notes = _notes(plan, held, results)
+    cured = [] if patched else patches.with_patches(run, held, results)
+    if not any(arm.xla == other.xla for arm in arms for other in held.records):
+        results += [Result(arm.name, CANNOT_TELL) for arm in arms]  # Only replicas were asked for.
+    on_stock = patches.on_stock(series, run, held) if stock else None
+    agree = all(result.judged for result in results + (on_stock.arms if on_stock else []))
+    return Report(
+        agree,
+        {"fit": facts["fits"] or None, "line": facts.get("line", ""), "patched": patched},
+        facts["rows"],
+        facts["device"],
+        _controls(held.judge),
+        results,
+        cured,
+        notes,
+        on_stock,
+    )

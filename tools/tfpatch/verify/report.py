@@ -6,6 +6,7 @@ import os
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from tfpatch.verify.judge import COLUMNS, Result
 
@@ -29,12 +30,19 @@ class Stock:
 @dataclass
 class Report:
     agree: bool
+    checked: dict[str, Any]  # Which "fit", or None for a loop; its "line"; whether "patched".
     rows: list[int]  # Of each frozen batch.
     device: str
     controls: dict[str, dict[str, float]]
     arms: list[Result]
+    patched: list[Result]  # The arms that differ without the patches, with them.
     notes: list[str]
     stock: Stock | None
+
+    @property
+    def status(self) -> int:
+        arms = self.arms + (self.stock.arms if self.stock else [])
+        return 0 if self.agree else 1 if any(arm.cause for arm in arms) else 2
 
 
 def some(names: Iterable[str]) -> str:
@@ -52,6 +60,19 @@ def _fill(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 96, initial_indent=indent, subsequent_indent="  ")
 
 
+def _short(place: str) -> str:
+    return place.removeprefix(os.getcwd() + os.sep)
+
+
+def _subject(checked: dict[str, Any]) -> str:
+    what = f"`fit` number {checked['fit']}" if checked["fit"] else "the loop"
+    where = f" at {_short(checked['line'])}" * bool(checked["line"])
+    later = f" For a later one, add --fit {checked['fit'] + 1}." if checked["fit"] else ""
+    return _fill(
+        f"Checked {what}{where}, with{'out' * (not checked['patched'])} the patches.{later}"
+    )
+
+
 def explain(result: Result, names: str = "") -> str:
     cause = result.cause
     assert cause
@@ -63,21 +84,26 @@ def explain(result: Result, names: str = "") -> str:
     for place in cause.lines[:3]:
         file, _, number = place.rpartition(":")
         code = linecache.getline(file, int(number)).strip()
-        lines.append(f"  {place.removeprefix(os.getcwd() + os.sep)}: {code[:70]}")
+        lines.append(f"  {_short(place)}: {code[:70]}")
     return "\n".join([*lines, *([_fill(cause.advice, "  ")] if cause.advice else [])])
 
 
 def render(report: Report) -> str:
     def row(name: str, cells: Iterable[str], verdict: str = "") -> str:
-        return f"{name:20}{''.join(f'{cell:>9}' for cell in cells)}  {verdict}".rstrip()
+        return f"{name:22}{''.join(f'{cell:>9}' for cell in cells)}  {verdict}".rstrip()
 
     def figures(gaps: dict[str, float]) -> list[str]:
         return [_figure(gaps.get(column)) for column in COLUMNS]
 
     arms = {arm.name: arm for arm in report.arms}
     arms |= {f"stock, {arm.name}": arm for arm in (report.stock.arms if report.stock else [])}
-    steps = f"{len(report.rows)} step{'s' * (len(report.rows) > 1)} of {max(report.rows)} rows"
+    arms |= {f"patched, {arm.name}": arm for arm in report.patched}
+    sizes = " and ".join(map(str, dict.fromkeys(filter(None, report.rows))))
+    steps = f"{len(report.rows)} step{'s' * (len(report.rows) > 1)}" + f" of {sizes} rows" * bool(
+        sizes
+    )
     table = [
+        _subject(report.checked),
         f"Largest gaps to plain training on one {report.device}, in {steps}:",
         row("", COLUMNS),
     ]
@@ -90,6 +116,8 @@ def render(report: Report) -> str:
             causes.setdefault((arm.cause.kind, arm.cause.name), []).append(name)
     parts = ["\n".join(table)]
     parts += [explain(arms[names[0]], " and ".join(names)) for names in causes.values()]
+    for text in dict.fromkeys(arm.help for arm in arms.values() if arm.help):
+        parts.append(_fill(f"{' and '.join(n for n in arms if arms[n].help == text)}: {text}"))
     if report.stock:
         needs = ", ".join(report.stock.needs)
         parts.append(_fill(f"This script needs {needs or 'no patch in these steps'}."))

@@ -15,7 +15,7 @@ from typing import Any
 
 from tfpatch import Error, run, workers
 from tfpatch.overlays import cache, memo, overlay, overlay_hook
-from tfpatch.verify.arm import VARIABLE, Arm, Record
+from tfpatch.verify.arm import VARIABLE, Arm, Plan, Record
 from tfpatch.verify.sandbox import caches, keeper
 from tfpatch.verify.stdin import Input
 
@@ -26,58 +26,71 @@ _SITE = Path(__file__).with_name("site")
 class Runner:
     installs: Sequence[Any]
     command: Sequence[str]
-    scratch: Path
-    steps: int
+    plan: Plan
+    patched: bool  # Else the script runs on the code that it would without `verify`.
     timeout: float
-    invariant: bool
-    scoped: bool = False
-    gpus: int = 0
+    open_ports: bool
 
     def __post_init__(self) -> None:
-        self.input = Input(self.scratch / "stdin")
-        self.free, self.caches = caches.find(str(memo.cache_folder()))
+        self.input = Input(Path(self.plan.scratch, "stdin"))
+        self.plan.free, self.plan.caches = caches.find(str(memo.cache_folder()))
+        self.plan.cuda = os.environ.get("CUDA_VISIBLE_DEVICES")
 
-    def __call__(self, arm: Arm, without: Sequence[str] = (), remark: str = "") -> Record:
-        """The first worker's record, with the others' taps. It has an "error" if the run failed."""
+    def __call__(self, arm: Arm, without: Sequence[str] | None = None, remark: str = "") -> Record:
+        """The first worker's record, with the others' taps. It has an "error" if the run failed.
+
+        With `without`, the run is on all patches but those.
+        """
         print(f"tfpatch: running {arm.name}{remark} ...", end="", file=sys.stderr, flush=True)
         started = time.monotonic()
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            plan = replace(arm, scoped=self.scoped, steps=self.steps, folder=folder)
-            plan = replace(plan, scratch=str(self.scratch), free=self.free, caches=self.caches)
+        with tempfile.TemporaryDirectory(dir=self.plan.scratch) as self.plan.folder:
             try:
-                record = self._run(plan, without)
+                record = self._run(arm, [] if self.patched and without is None else without)
             finally:
-                keeper.wait(folder)
+                keeper.wait(self.plan.folder)
                 print(f" {time.monotonic() - started:.0f} s", file=sys.stderr)
         if (error := record.get("error")) and error.get("refusal"):
             raise Error(error["refusal"])
-        if error and arm.taps and "draws" in record and not error["op"]:
+        if error and record.get("tapping") and not error["op"]:
             # The taps are ours, and must not be what makes a script fail.
             return self(replace(arm, taps=False), without, f"{remark}, again without taps")
         return record
 
-    def _environment(self, arm: Arm, without: Sequence[str]) -> dict[str, str]:
-        code = Path(arm.folder if without else self.scratch, "code")
-        cache.fill(code, overlay.contents(run.patched(self.installs, without), "verify"))
-        env = {"PYTHONHASHSEED": "0", **overlay.variables(code), VARIABLE: json.dumps(asdict(arm))}
+    def _environment(self, arm: Arm, without: Sequence[str] | None) -> dict[str, str]:
+        code = Path(self.plan.folder if without else self.plan.scratch, "code")
+        if without is not None:
+            cache.fill(code, overlay.contents(run.patched(self.installs, without), "verify"))
+        env = {"PYTHONHASHSEED": "0", **overlay.variables(code)}
         env.pop("TFPATCH_RUN", None)
         # An overlay's `sitecustomize` imports the first one after it.
-        paths = env["PYTHONPATH"].split(os.pathsep)
+        paths = (os.environ if without is None else env).get("PYTHONPATH", "").split(os.pathsep)
         overlays = [path for path in paths if Path(path, overlay_hook.TABLE).exists()]
-        rest = [os.path.abspath(path) for path in paths if path not in overlays]
-        env["PYTHONPATH"] = os.pathsep.join([*overlays, str(_SITE), *rest])
-        os.mkdir(temporary := os.path.join(arm.folder, "tmp"))
-        return env | {"TMPDIR": temporary, "KERAS_INVARIANT_RANDOM": str(int(self.invariant))}
+        rest = [os.path.abspath(path) for path in paths if path and path not in overlays]
+        os.mkdir(temporary := os.path.join(self.plan.folder, "tmp"))
+        return env | {
+            VARIABLE: json.dumps([asdict(arm), asdict(self.plan)]),
+            "PYTHONPATH": os.pathsep.join([*overlays, str(_SITE), *rest]),
+            "TMPDIR": temporary,
+            "KERAS_INVARIANT_RANDOM": str(int(self.plan.invariant)),
+            "CUDA_VISIBLE_DEVICES": "-1",  # The hook puts the user's back.
+        }
 
-    def _run(self, arm: Arm, without: Sequence[str]) -> Record:
-        folder, env = Path(arm.folder), self._environment(arm, without)
-        if arm.workers > max(self.gpus, 1):
-            env["CUDA_VISIBLE_DEVICES"] = "-1"
+    def _run(self, arm: Arm, without: Sequence[str] | None) -> Record:
+        env = self._environment(arm, without)
         tail: collections.deque[str] = collections.deque(maxlen=20)
-        problem = "the script ended without calling Keras's `fit`"
+        problem = "the script ended without calling Keras's `fit`, or applying an optimizer twice"
+        if self.plan.fit > 1:
+            problem = f"the script ended without calling Keras's `fit` {self.plan.fit} times"
         try:
-            command = run.resolved(self.command, env)
-            with workers.Workers(command, arm.workers, env, self.timeout, subprocess.PIPE) as group:
+            with workers.Workers(
+                run.resolved(self.command, env),
+                arm.workers,
+                env,
+                self.timeout,
+                stdin=subprocess.PIPE,
+                grace=0,
+                open_ports=self.open_ports or arm.workers == 1,  # A lone one starts no server.
+            ) as group:
                 for process in group.processes:
                     assert process.stdin
                     self.input.feed(process.stdin)
@@ -89,7 +102,7 @@ class Runner:
             )
         except TimeoutError:
             problem = f"the run took over {self.timeout:g} s; raise --timeout if it needs that"
-        paths = [folder / f"worker{index}" for index in range(arm.workers)]
+        paths = [Path(self.plan.folder, f"worker{index}") for index in range(arm.workers)]
         records: list[Record] = [pickle.loads(p.read_bytes()) for p in paths if p.exists()]
         if failures := [record for record in records if "error" in record]:
             return failures[0]

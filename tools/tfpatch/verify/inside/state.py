@@ -8,23 +8,26 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tfpatch.overlays import overlay_hook
 from tfpatch.verify import places
-from tfpatch.verify.arm import VARIABLE, Arm
+from tfpatch.verify.arm import VARIABLE, Arm, Plan
 
-ARM = Arm(**json.loads(os.environ[VARIABLE]))
+_arm, _plan = json.loads(os.environ[VARIABLE])
+ARM, PLAN = Arm(**_arm), Plan(**_plan)
 IS_FIRST = "TFPATCH_RUN" not in os.environ  # Else the script has started this process.
 # Scripts reset TF_CONFIG, and their children can leave the group that the launcher has made.
 os.environ.setdefault("TFPATCH_RUN", json.dumps([os.environ.get("TF_CONFIG"), os.getpgrp()]))
 _config, _GROUP = json.loads(os.environ["TFPATCH_RUN"])
 CLUSTER = json.loads(_config)
 WORKER: int = CLUSTER["task"]["index"]
-FACTS: dict[str, Any] = {"scoped": False, "counted": False, "fitting": False, "lines": {}}
+FACTS: dict[str, Any] = {"scoped": False, "counted": False, "training": False, "fits": 0}
 
 
 def finish(**results: Any) -> NoReturn:
     """Ends the run here, so that no `finally`, `atexit` or parent process goes on."""
-    paths = [Path(ARM.folder, f"worker{index}") for index in range(ARM.workers)]
-    part = Path(ARM.folder, f"part{os.getpid()}")
+    paths = [Path(PLAN.folder, f"worker{index}") for index in range(ARM.workers)]
+    part = Path(PLAN.folder, f"part{os.getpid()}")
+    results["activated"] = any(not finder.choice for finder in overlay_hook.finders())
     part.write_bytes(pickle.dumps(FACTS | results))
     part.rename(paths[WORKER])
     while "error" not in results and not all(map(Path.exists, paths)):

@@ -10,7 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfpatch.verify import places
-from tfpatch.verify.wrapping import wrap
+from tfpatch.verify.inside import replicas
+from tfpatch.verify.inside.state import ARM, FACTS, PLAN
 
 _SLOTS, _ROWS = 2048, 128
 _HASHES = [[506952113, 1013904223, 1664525011, 1103515245]]
@@ -28,73 +29,104 @@ def _sketch(tensor: Any) -> Any:
     return tf.concat([header, tf.matmul(flat, signs), padding], 0)[: _ROWS + 1]
 
 
-class Taps(threading.local):
-    """Each replica is traced in a thread, with its own `stack` of the layers being called."""
+class _Calling(threading.local):
+    """Each replica is traced in a thread, with its own stack of the layers being called."""
 
-    def __init__(self, store: Any, found: dict[Any, dict[str, Any]]) -> None:
-        self.store, self.found = store, found
+    def __init__(self) -> None:
         self.stack: list[Any] = []
+        self.muted = False  # A loop calls its model between steps too.
 
-    @classmethod
-    def start(cls, keras: Any, strategy: Any, on: bool) -> "Taps":
-        with strategy.scope():
-            on_read = {"synchronization": tf.VariableSynchronization.ON_READ, "trainable": False}
-            taps = cls(tf.Variable(tf.zeros([_SLOTS, _ROWS + 1, 4]), **on_read), {})
-        if on:
-            wrap(keras.layers.Layer, "__call__", taps._call)
-        return taps
 
-    def _call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._tap(layer, "input", [args, kwargs])
-        self.stack.append(layer)
-        try:
-            result = original(layer, *args, **kwargs)
-        finally:
-            self.stack.pop()
-        self._tap(layer, "output", result)
-        return result
+calling = _Calling()
+_store: list[replicas.Local] = []
+_found: dict[Any, dict[str, Any]] = {}
+_layers: dict[int, Any] = {}
 
-    def _tap(self, layer: Any, side: str, values: Any) -> None:
-        if tf.distribute.in_cross_replica_context():  # Keras is only working out shapes.
-            return
-        for index, value in enumerate(tf.nest.flatten(values)):
-            tensor = value.flat_values if isinstance(value, tf.RaggedTensor) else value
-            if not isinstance(tensor, tf.Tensor) or (side == "input" and "tapped" in vars(tensor)):
-                continue
-            if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
-                continue
-            tensor.tapped = True
-            tap = self.found.setdefault((id(layer), side, index), {"slot": len(self.found)})
-            if "layer" not in tap:
-                tap.update(layer=layer, side=side, index=index, line=places.caller())
-                tap["parent"] = self.stack[-1] if self.stack else None
-            tap["outermost"] = side == "output" and not self.stack
-            if tap["slot"] < _SLOTS:
-                place = {"resource": self.store.handle, "indices": [tap["slot"]]}
-                old = tf.raw_ops.ResourceGather(dtype=tf.float32, **place)
-                first = tf.where(old[0, 0, 0] > 0, old, _sketch(tensor))  # Later calls leave it.
-                tf.raw_ops.ResourceScatterUpdate(updates=first, **place)
 
-    def take(self, strategy: Any) -> dict[str, Any]:
-        """Each tap's sketches since the last call, one for each local replica."""
-        parts = strategy.experimental_local_results(self.store)
-        values = [part.numpy() for part in parts]
-        for part in parts:
-            part.assign(tf.zeros_like(part))
-        slots = {key: tap["slot"] for key, tap in self.named().items() if tap["slot"] < _SLOTS}
-        return {
-            key: [v[slot, : 1 + int(v[slot, 0, 1])].copy() for v in values]
-            for key, slot in slots.items()
-            if values[0][slot, 0, 0]
-        }
+def start() -> None:
+    _store.append(replicas.Local(tf.zeros([_SLOTS, _ROWS + 1, 4])))
+    FACTS["tapping"] = ARM.taps
 
-    def named(self) -> dict[str, dict[str, Any]]:
-        """The taps in the order of the step, under keys that hold in other processes."""
-        namesakes: dict[str, dict[int, int]] = {}
-        named = {}
-        for (identity, side, index), tap in self.found.items():
-            same = namesakes.setdefault(tap["layer"].name, {})
-            named[f"{tap['layer'].name} {same.setdefault(identity, len(same))} {side} {index}"] = (
-                tap
-            )
-        return named
+
+def _is_on() -> bool:
+    on_replica = replicas.in_run() or not PLAN.distributed
+    # In cross-replica context, Keras is only working out shapes.
+    in_step = replicas.in_training() and not tf.distribute.in_cross_replica_context()
+    return bool(_store) and on_replica and in_step
+
+
+def call(original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not calling.stack:
+        calling.muted = PLAN.loop and kwargs.get("training") is False
+    _tap(layer, "input", [args, kwargs])
+    calling.stack.append(layer)
+    try:
+        result = original(layer, *args, **kwargs)
+    finally:
+        calling.stack.pop()
+    _tap(layer, "output", result)
+    return result
+
+
+def _tap(layer: Any, side: str, values: Any) -> None:
+    if not _is_on():
+        return
+    _layers.setdefault(id(layer), layer)
+    for index, value in enumerate(tf.nest.flatten(values) if not calling.muted else []):
+        tensor = value.flat_values if isinstance(value, tf.RaggedTensor) else value
+        if not isinstance(tensor, tf.Tensor) or (side == "input" and "tapped" in vars(tensor)):
+            continue
+        if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
+            continue
+        tensor.tapped = True
+        tap = _found.setdefault((id(layer), side, index), {"slot": len(_found)})
+        if "layer" not in tap:
+            tap.update(layer=layer, side=side, line=places.caller())
+            tap["parent"] = calling.stack[-1] if calling.stack else None
+        tap["outermost"] = side == "output" and not calling.stack
+        _keep(tap["slot"], tensor)
+
+
+def loss(line: str, target: Any) -> None:
+    """Keeps the sum of what a loop differentiates at that line."""
+    if _is_on():
+        tap = _found.setdefault(f"loss {line}", {"slot": len(_found)})
+        _keep(tap["slot"], tf.reduce_sum(tf.stop_gradient(target)))
+
+
+def _keep(slot: int, tensor: Any) -> None:
+    if ARM.taps and slot < _SLOTS:
+        place = {"resource": _store[0].handle, "indices": [slot]}
+        old = tf.raw_ops.ResourceGather(dtype=tf.float32, **place)
+        first = tf.where(old[0, 0, 0] > 0, old, _sketch(tensor))  # Later calls leave it.
+        tf.raw_ops.ResourceScatterUpdate(updates=first, **place)
+
+
+def take() -> dict[str, Any]:
+    """Each tap's sketches since the last call, one for each local replica."""
+    values = [part.numpy() for part in _store[0].parts]
+    _store[0].assign_all(tf.zeros_like(values[0]))
+    slots = {key: tap["slot"] for key, tap in named().items() if tap["slot"] < _SLOTS}
+    return {
+        key: [v[slot, : 1 + int(v[slot, 0, 1])].copy() for v in values]
+        for key, slot in slots.items()
+        if values[0][slot, 0, 0]
+    }
+
+
+def named() -> dict[str, dict[str, Any]]:
+    """The taps in the order of the step, under keys that hold in other processes."""
+    namesakes: dict[str, dict[int, int]] = {}
+    found = {}
+    for key, tap in _found.items():
+        if "layer" in tap:
+            (identity, side, index), name = key, tap["layer"].name
+            same = namesakes.setdefault(name, {})
+            key = f"layer {name} {same.setdefault(identity, len(same))} {side} {index}"
+        found[key] = tap
+    return found
+
+
+def layers() -> list[Any]:
+    """Those that the steps have called, each before those that it calls."""
+    return list(_layers.values())
