@@ -1,4 +1,4 @@
-"""Writes files from worker processes that may or may not share a folder.
+"""Writes files from one process, or from workers that may share a folder.
 
 Every worker writes a whole file under a name of its own, and renames it. So a
 shared folder ends up with one whole file, and separate folders with one each.
@@ -9,24 +9,17 @@ No worker waits for another here, because some may have nothing to write.
 from __future__ import annotations
 
 import contextlib
-import errno
 import functools
 import io
 import os
-import shutil
-import stat
-import tempfile
-import weakref
+from pathlib import Path
 from typing import Any
 from typing import Callable
 from typing import Iterator
 
 from keras.src.backend import config
 from keras.src.utils import file_utils
-
-STAGE_PREFIX = ".staged-"
-# Models whose `fit` expects to be killed, by id. Their saves are staged too.
-backed_up: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+from keras.src.utils import whole_files
 
 
 def workers_of(model: Any) -> Any:
@@ -38,10 +31,10 @@ def workers_of(model: Any) -> Any:
     return group.of(model)
 
 
-def _is_special(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a pipe or a device, which must not be replaced."""
-    ordinary = os.path.isfile(path) or os.path.isdir(path)
-    return os.path.exists(path) and not ordinary
+def index_of(model: Any) -> int:
+    """Which worker this is. One process is a chief, whose number is 0."""
+    workers = workers_of(model)
+    return workers.index if workers else 0
 
 
 def local_path(path: str | os.PathLike[str]) -> str | None:
@@ -58,95 +51,74 @@ def local_path(path: str | os.PathLike[str]) -> str | None:
 
 def left_to_chief(model: Any, path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a URL, and this worker is not the one to write it."""
-    workers = workers_of(model)
-    return bool(workers and workers.index) and local_path(path) is None
-
-
-def _replace(source: str, target: str) -> None:
-    target = os.path.realpath(target)
-    with contextlib.suppress(OSError):  # It is new, or has no permissions.
-        old = os.stat(target)
-        os.chmod(source, stat.S_IMODE(old.st_mode))
-        if hasattr(os, "chown"):
-            os.chown(source, -1, old.st_gid)
-    try:
-        os.replace(source, target)
-    except OSError as error:
-        # A file that is mounted by itself, as into a container, stays put.
-        if error.errno not in (errno.EBUSY, errno.EXDEV):
-            raise
-        shutil.copyfile(source, target)
+    return index_of(model) > 0 and local_path(path) is None
 
 
 @contextlib.contextmanager
-def _scratch(path: str | os.PathLike[str]) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield os.path.join(folder, os.path.basename(path) or "model")
-
-
-@contextlib.contextmanager
-def staged(path: str | os.PathLike[str], keep: bool = True) -> Iterator[str]:
+def staged(path: str | os.PathLike[str], model: Any = None) -> Iterator[str]:
     """Yields a local place to write `path`, and moves what is written there.
 
-    That may be a file, a folder, or shards beside `path`; for a URL, only
-    files. After an error, or without `keep`, nothing is moved.
+    After an error nothing is moved, nor where that is left to `model`'s chief.
     """
     local = local_path(path)
-    if local is None or not keep:
-        with _scratch(path) as own:
+    if local and not file_utils.is_remote_path(local):
+        with whole_files.staged(local) as own:
             yield own
-            # Object stores publish a file when it is closed.
-            stage, parent = os.path.dirname(own), os.path.dirname(path)
-            for file in os.listdir(stage) if keep else ():
-                file_utils.copy(
-                    os.path.join(stage, file), file_utils.join(parent, file)
-                )
         return
-    if _is_special(local):
-        yield local
-        return
-    parent, name = os.path.split(os.path.abspath(local))
-    os.makedirs(parent, exist_ok=True)
-    # A link is written through, and a rename cannot leave its file system.
-    home = os.path.realpath(local)
-    if not os.path.isdir(home):
-        home = os.path.dirname(home)
-    with tempfile.TemporaryDirectory(prefix=STAGE_PREFIX, dir=home) as stage:
+    parent, name = os.path.split(os.fspath(path).rstrip("/"))
+    with whole_files.stage_in() as stage:
         yield os.path.join(stage, name)
-        for folder, _, files in os.walk(stage):
-            target = os.path.join(parent, os.path.relpath(folder, stage))
-            os.makedirs(target, exist_ok=True)
-            for file in files:
-                _replace(os.path.join(folder, file), os.path.join(target, file))
+        if local:  # Some mounts take a file only from its start to its end.
+            with whole_files.staged(local) as own:
+                _copy_all(stage, os.path.dirname(own))
+        elif not left_to_chief(model, path):
+            _copy_all(stage, parent)  # Object stores publish whole files.
 
 
-def _is_staged(model: Any, path: str | os.PathLike[str]) -> bool:
-    local = local_path(path)
-    if local is None:
-        return left_to_chief(model, path)
-    if workers_of(model):
-        return True
-    folder = os.path.dirname(os.path.realpath(local))
-    return id(model) in backed_up and os.access(folder, os.W_OK)
+def _copy_all(source: Path, target: str) -> None:
+    for path in sorted(source.rglob("*"), key=lambda p: p.suffix == ".json"):
+        place = file_utils.join(target, path.relative_to(source).as_posix())
+        if path.is_dir():
+            file_utils.makedirs(place)
+        else:
+            file_utils.copy(str(path), place)
 
 
-def staged_on_workers(save: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes `save(model, filepath, ...)` safe for workers to call together."""
+def _lacks_folder(path: str) -> bool:
+    """Whether a save is to fail: a folder that is missing may be unmounted."""
+    local = local_path(path) or ""
+    needs_one = local.endswith((".keras", "weights.h5", "weights.json"))
+    return needs_one and not os.path.isdir(os.path.dirname(local) or ".")
+
+
+def whole_save(save: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `save(model, filepath, ...)` replace files whole or not at all."""
 
     @functools.wraps(save)
     def wrapper(model: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        is_path = isinstance(filepath, (str, os.PathLike))
-        if is_path and _is_staged(model, filepath):
-            with staged(filepath, not left_to_chief(model, filepath)) as own:
+        path = str(filepath)
+        if (
+            not isinstance(filepath, (str, os.PathLike))
+            or path.startswith("hf://")  # The Hub takes it as one commit.
+            or (_lacks_folder(path) and not workers_of(model))
+        ):
+            return save(model, filepath, *args, **kwargs)
+        with staged(filepath, model) as own:
+            try:
                 return save(model, own, *args, **kwargs)
-        return save(model, filepath, *args, **kwargs)
+            except ValueError as error:  # It names the path that was given.
+                error.args = tuple(
+                    a.replace(own, path) if isinstance(a, str) else a
+                    for a in error.args
+                )
+                raise
 
     return wrapper
 
 
 def read_text(path: str) -> str | None:
     """A file's text, line ends and all. `None` for a pipe or a device."""
-    if _is_special(local_path(path) or path):
+    if whole_files.is_special(local_path(path) or path):
         return None
     if not file_utils.exists(path):
         return ""
@@ -154,9 +126,9 @@ def read_text(path: str) -> str | None:
         return f.read().decode(errors="surrogateescape")
 
 
-def write_text(path: str, text: str) -> None:
+def write_text(path: str, text: str, model: Any = None) -> None:
     """Replaces a file as a whole."""
-    with staged(path) as own, open(own, "wb") as f:
+    with staged(path, model) as own, open(own, "wb") as f:
         f.write(text.encode(errors="surrogateescape"))
 
 
@@ -179,7 +151,8 @@ def open_log(model: Any, path: str, mode: str) -> Any:
 
     `mode` is `"w"` or `"a"`. On workers, only `flush` writes.
     """
-    if not workers_of(model) or _is_special(local_path(path) or path):
+    special = whole_files.is_special(local_path(path) or path)
+    if special or not workers_of(model):
         return file_utils.File(path, mode)
     if left_to_chief(model, path):
         return ReplacedLog(None, "")

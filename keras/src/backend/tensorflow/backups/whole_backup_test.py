@@ -1,14 +1,20 @@
 """Tests backups whose writing is cut short, and those of different runs."""
 
+import builtins
+import errno
 import json
 import os
 from pathlib import Path
 from unittest import mock
 
+import h5py
+import numpy as np
 from absl.testing import absltest
 from absl.testing import parameterized
 
 from keras.src import callbacks
+from keras.src import layers
+from keras.src import models
 from keras.src import testing
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
@@ -42,6 +48,45 @@ def end_epoch(backup, epoch):
 
 def files(folder):
     return {f: f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+class SideFile(models.Sequential):
+    """Adds to Keras's file the path of another."""
+
+    def save_weights(self, filepath, overwrite=True):
+        super().save_weights(filepath, overwrite)
+        self.midway()
+        Path(f"{filepath}.side").write_text("side")
+        with h5py.File(filepath, "a") as f:
+            f.attrs["side"] = f"{filepath}.side"
+
+    def load_weights(self, filepath):
+        super().load_weights(filepath)
+        with h5py.File(filepath) as f:
+            assert Path(f.attrs["side"]).read_text() == "side"
+
+    def midway(self):
+        pass
+
+
+class OwnFormat(SideFile):
+    def save_weights(self, filepath, overwrite=True):
+        with open(filepath, "w") as f:
+            self.midway()
+            json.dump([w.tolist() for w in self.get_weights()], f)
+
+    def load_weights(self, filepath):
+        self.set_weights(
+            [*map(np.array, json.loads(Path(filepath).read_text()))]
+        )
+
+
+def begin_with(kind, folder):
+    backup = callbacks.BackupAndRestore(str(folder))
+    backup.set_model(kind([layers.Input((2,)), layers.Dense(1)]))
+    backup.model.optimizer = None
+    backup.on_train_begin()
+    return backup
 
 
 class WholeBackupTest(testing.TestCase, parameterized.TestCase):
@@ -79,6 +124,79 @@ class WholeBackupTest(testing.TestCase, parameterized.TestCase):
         (self.folder / ".staged-left").mkdir()
         self.assertEqual(self.epochs_of(*begin(self.folder)), 1)
         self.assertNotIn(".staged-left", os.listdir(self.folder))
+
+    def two_backups(self):
+        (backup,) = begin(self.folder, double_checkpoint=True)
+        for epoch in range(2):
+            end_epoch(backup, epoch)
+        return self.folder / "latest.weights.h5"
+
+    @parameterized.parameters(np.float32([2, 2]).tobytes(), b"vars")
+    def test_changed_byte(self, place):
+        path = self.two_backups()
+        data = bytearray(path.read_bytes())
+        data[data.index(place)] ^= 1
+        path.write_bytes(data)
+        self.assertEqual(self.epochs_of(*begin(self.folder)), 1)
+
+    def test_weights_that_a_user_has_edited_are_whole(self):
+        with h5py.File(self.two_backups(), "a") as f:
+            f["layers/dense/vars/1"][0] = 7
+        (backup,) = begin(self.folder)
+        self.assertEqual(backup.model.get_weights()[1], [7])
+
+    @parameterized.parameters(
+        (builtins, "open", OSError(errno.EIO, "Input/output error")),
+        (h5py, "File", OSError(errno.EIO, "Input/output error")),
+        (h5py.Group, "visititems", RuntimeError("read failed, errno = 5")),
+        (models.Model, "load_weights", OSError(errno.EIO, "Input/output")),
+    )
+    def test_read_error_changes_nothing(self, owner, name, error):
+        self.two_backups()
+        before, original, errors = files(self.folder), getattr(owner, name), []
+
+        def fail_once(*args, **kwargs):
+            if errors or (name == "open" and "latest" not in str(args[0])):
+                return original(*args, **kwargs)
+            errors.append(error)
+            raise error
+
+        with mock.patch.object(owner, name, fail_once):
+            self.assertRaises(type(error), begin, self.folder)
+        self.assertEqual(files(self.folder), before)
+
+    @parameterized.parameters(('{"epoch": 7}', 7), (None, None), ("", 2))
+    def test_metadata_that_a_user_has_set_holds(self, text, epoch):
+        self.two_backups()
+        path = self.folder / "training_metadata.json"
+        path.unlink()
+        if text is not None:
+            path.write_text(text)
+        self.assertEqual(begin(self.folder)[0].model._initial_epoch, epoch)
+
+    def test_killed_while_the_backup_is_deleted(self):
+        (backup,) = begin(self.folder)
+        end_epoch(backup, 0)
+
+        def remove(path, remove=os.remove):
+            remove(path)
+            raise resume.Interrupted
+
+        with mock.patch.object(os, "remove", remove):
+            self.assertRaises(resume.Interrupted, backup.on_train_end)
+        self.assertEqual(self.epochs_of(*begin(self.folder)), 1)
+
+    @parameterized.parameters(SideFile, OwnFormat)
+    def test_override_gets_the_real_path_and_can_be_killed(self, kind):
+        backup = begin_with(kind, self.folder)
+        for epoch in range(2):
+            end_epoch(backup, epoch)
+        self.assertEmpty(list(self.folder.glob("*.bkp")))
+        backup = begin_with(kind, self.folder)
+        self.assertEqual(self.epochs_of(backup), 2)
+        with mock.patch.object(kind, "midway", side_effect=resume.Interrupted):
+            self.assertRaises(resume.Interrupted, end_epoch, backup, 2)
+        self.assertEqual(self.epochs_of(begin_with(kind, self.folder)), 2)
 
     def test_backups_of_two_runs_are_refused(self):
         folders = self.folder / "a", self.folder / "b"

@@ -98,16 +98,17 @@ class BackupOnWorkersTest(testing.TestCase, parameterized.TestCase):
             end_epoch(backup, epoch)
         weights = folders[0] / "latest.weights.h5"
         before = weights.read_bytes()
-        broadcast = group.WorkerGroup.broadcast
+        exchange = group.WorkerGroup.exchange
 
         def garbled(*args):
-            return broadcast(*args)[::-1]
+            found = exchange(*args)
+            return [v[::-1] if isinstance(v, bytes) else v for v in found]
 
         def begin(backup):
             with self.assertRaisesRegex(OSError, "No file was replaced"):
                 backup.on_train_begin()
 
-        with mock.patch.object(group.WorkerGroup, "broadcast", garbled):
+        with mock.patch.object(group.WorkerGroup, "exchange", garbled):
             threads.together(begin, backups(folders))
         self.assertEqual(weights.read_bytes(), before)
 

@@ -142,13 +142,6 @@ class SaveOnWorkersTest(testing.TestCase, parameterized.TestCase):
             checkpoint.on_epoch_end(0, {"val_loss": 1.0})
         self.assert_holds(path, self.fast)
 
-    def test_one_process_writes_in_place(self):
-        path = self.folder / "m.keras"
-        path.touch()
-        inode = path.stat().st_ino
-        util.dense_model().save(path)
-        self.assertEqual(path.stat().st_ino, inode)
-
 
 if __name__ == "__main__":
     absltest.main()
