@@ -97,11 +97,12 @@ def serve(library: str) -> None:
         model.fit(batches, steps_per_epoch=10**6, shuffle=False, verbose=0, callbacks=[clock])
 
 
-def start(arm: Arm, stack: contextlib.ExitStack) -> workers.Workers:
+def start(arm: Arm, stack: contextlib.ExitStack, **options: Any) -> workers.Workers:
     run = [sys.executable, "-m", "tfpatch", "run", *(["--stock"] if arm.stock else []), "--"]
     command = [*run, sys.executable, __file__, "--serve", arm.library]
     env = dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
-    return stack.enter_context(workers.Workers(command, arm.processes, env, stdin=subprocess.PIPE))
+    group = workers.Workers(command, arm.processes, env, stdin=subprocess.PIPE, **options)
+    return stack.enter_context(group)
 
 
 def turn(group: workers.Workers, case: str) -> tuple[float, float]:
@@ -126,6 +127,7 @@ def turn(group: workers.Workers, case: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="for the rounds of each model")
+    parser.add_argument("--open-ports", action="store_true", help="as for `tfpatch run`")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
@@ -134,7 +136,7 @@ def main() -> None:
 
     rounds: dict[str, list[dict[str, tuple[float, float]]]] = {case: [] for case in CASES}
     with contextlib.ExitStack() as stack:
-        arms = [(name, start(arm, stack)) for name, arm in ARMS.items()]
+        arms = [(name, start(arm, stack, open_ports=args.open_ports)) for name, arm in ARMS.items()]
         for case in CASES:
             for _, group in arms:
                 turn(group, case)  # This one traces.

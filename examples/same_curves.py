@@ -22,7 +22,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfpatch import workers
+from tfpatch import Error, workers
 
 ROWS, BATCH_SIZE, LENGTH, WORDS, WIDTH, EPOCHS = 61, 16, 8, 12, 16, 12
 
@@ -54,11 +54,12 @@ def losses(strategy: Any, jit_compile: bool = False) -> list[float]:
     return model.fit(x, y, BATCH_SIZE, EPOCHS, verbose=0, shuffle=False).history["loss"]
 
 
-def losses_on_workers(timeout: float) -> list[float]:
+def losses_on_workers(timeout: float, open_ports: bool) -> list[float]:
     """Runs this script twice as a cluster on loopback. Raises if a worker does."""
     command = [sys.executable, __file__, "--worker"]
     output: list[workers.Line] = []
-    with workers.Workers(command, 2, os.environ | {"CUDA_VISIBLE_DEVICES": ""}, timeout) as group:
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    with workers.Workers(command, 2, env, timeout, grace=0, open_ports=open_ports) as group:
         try:
             output.extend(group.lines())
         except workers.Failed as failure:
@@ -86,6 +87,7 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path, default="same_curves.png")
     parser.add_argument("--timeout", type=float, default=600, help="of the workers, in seconds")
+    parser.add_argument("--open-ports", action="store_true", help="as for `tfpatch run`")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.plot.parent.is_dir() or args.plot.suffix not in (".png", ".svg", ".pdf"):
@@ -105,9 +107,11 @@ def main() -> None:
         "two workers": [],
     }
     try:
-        curves["two workers"] = losses_on_workers(args.timeout)
+        curves["two workers"] = losses_on_workers(args.timeout, args.open_ports)
     except ChildProcessError as error:
         print(f"two workers raised {error}")
+    except Error as error:
+        sys.exit(str(error))
     except TimeoutError:
         sys.exit(f"The workers did not finish in {args.timeout:.0f} s; raise --timeout.")
     for name, curve in curves.items():

@@ -18,7 +18,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tfpatch import workers
+from tfpatch import Error, workers
 from tfpatch.verify import drift
 
 CONTROL = "one-ulp control"
@@ -53,12 +53,15 @@ def verdict(run: Run, plain: Run, controls: Sequence[Run], epsilon: float) -> st
     return "right scale, but further off than the controls explain"
 
 
-def steps_of_workers(options: dict[str, Any], timeout: float) -> Iterator[dict[str, Any]]:
+def steps_of_workers(
+    options: dict[str, Any], timeout: float, open_ports: bool
+) -> Iterator[dict[str, Any]]:
     """Starts two workers on loopback, and yields the first one's steps as they come."""
     script = Path(__file__).with_name("xla_drift_worker.py")
     command = [sys.executable, str(script), json.dumps(options)]
     logs: list[list[str]] = [[], []]
-    with workers.Workers(command, 2, os.environ | {"CUDA_VISIBLE_DEVICES": ""}, timeout) as group:
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    with workers.Workers(command, 2, env, timeout, grace=0, open_ports=open_ports) as group:
         try:
             for worker, _, text in group.lines():
                 logs[worker].append(text.rstrip())
@@ -110,6 +113,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--plot", type=Path, default="xla_drift.png")
     parser.add_argument("--timeout", type=float, default=3600, help="in seconds")
+    parser.add_argument("--open-ports", action="store_true", help="as for `tfpatch run`")
     args = parser.parse_args()
     if (
         args.model not in ("small", "resnet50")
@@ -125,7 +129,7 @@ def main() -> None:
     print("Starting two workers ...", file=sys.stderr)
     options = {"name": args.model, "dtype": args.dtype, "steps": args.steps, "controls": CONTROLS}
     by_number: dict[int, Run] = {}
-    for done, step in enumerate(steps_of_workers(options, args.timeout), 1):
+    for done, step in enumerate(steps_of_workers(options, args.timeout, args.open_ports), 1):
         run = by_number.setdefault(step["run"], Run(step["arm"], step["replicas"]))
         run.losses.append(step["loss"])
         run.norms.append(step["norm"])
@@ -143,4 +147,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Error as error:
+        sys.exit(str(error))

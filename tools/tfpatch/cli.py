@@ -60,15 +60,15 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     from tfpatch import run
 
     command = _command(args, "run")
-    if args.restarts is not None and args.workers is None:
-        raise Error("--restarts starts workers again; add --workers N")
+    given = {name: getattr(args, name) for name in ("restarts", "grace", "open_ports")}
+    options = {name: value for name, value in given.items() if value is not None}
+    if options and args.workers is None:
+        raise Error(f"--{next(iter(options)).replace('_', '-')} is for workers; add --workers N")
     env = run.environment(
         series, args.without, args.stock, args.edit, args.fork, args.since, args.only
     )
     if args.workers is not None:
-        from tfpatch import workers
-
-        return workers.run(run.resolved(command, env), args.workers, env, args.restarts or 0)
+        return run.on_workers(series, command, env, args.workers, **options)
     return run.execute(command, env, become=args.own_process)
 
 
@@ -183,6 +183,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--since", metavar="REF", help="the fork's base; default: its release tag")
     run.add_argument("--workers", type=int, metavar="N", help="start N workers on this machine")
     run.add_argument("--restarts", type=int, metavar="K", help="after a failure, up to K times")
+    run.add_argument("--grace", type=float, metavar="S", help="from signal to kill; default: 30")
+    run.add_argument(
+        "--open-ports", action="store_true", default=None, help="let other hosts reach the workers"
+    )
 
     verify.add_argument("--xla", action="store_true", help="default: this and --replicas 2")
     for flag in ("replicas", "workers"):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tfpatch import Error, installed, warn
 from tfpatch.overlays import overlay
@@ -72,6 +73,28 @@ def resolved(command: Sequence[str], env: dict[str, str]) -> list[str]:
     if flag := isolating_flag([program, *command[1:]]):
         warn(f"python -{flag} runs the installed code; call tfpatch.activate() instead")
     return [program, *command[1:]]
+
+
+def on_workers(
+    series: Series,
+    command: Sequence[str],
+    env: dict[str, str],
+    count: int,
+    restarts: int = 0,
+    **options: Any,
+) -> int:
+    """Runs `command` as `count` workers. `options` are those of `Workers`."""
+    from tfpatch.workers import Workers
+    from tfpatch.workers.command import run
+
+    releases = [i.plan for i in installed.find(series) if i.plan.package.name == "tensorflow"]
+    old = [release for release in releases if release.version.release < (2, 3)]
+    if old and not options.get("open_ports"):
+        raise Error(
+            f"the ports of {old[0]} cannot be guarded, and whoever reaches one can run code as "
+            "you. Upgrade to 2.3 or, behind a firewall, start the workers anyway with --open-ports"
+        )
+    return run(lambda: Workers(resolved(command, env), count, env, **options), restarts)
 
 
 def execute(command: Sequence[str], env: dict[str, str], become: bool) -> int:

@@ -20,7 +20,6 @@ import contextlib
 import inspect
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -32,6 +31,7 @@ from absl.testing import parameterized
 
 from tensorflow.python.distribute import distribute_lib
 from tensorflow.python.distribute import mirrored_strategy
+from tensorflow.python.distribute import ports_test_util
 from tensorflow.python.distribute import reduce_util
 from tensorflow.python.distribute import strategy_combinations
 from tensorflow.python.eager import context
@@ -112,19 +112,23 @@ def total(strategy: Any, fn: Callable[[], Any]) -> Any:
 def run_workers(script: str) -> list[Any]:
   """Runs `script --worker` twice, and returns the JSON that each prints."""
   with contextlib.ExitStack() as stack:
-    sockets = [stack.enter_context(socket.socket()) for _ in range(2)]
-    for sock in sockets:
-      sock.bind(("127.0.0.1", 0))
-    cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in sockets]}
-  with contextlib.ExitStack() as stack:
+    try:
+      guards = [stack.enter_context(ports_test_util.guard()) for _ in range(2)]
+    except OSError as error:
+      raise unittest.SkipTest("Other hosts would reach the workers.") from error
+    cluster = {"worker": [f"127.0.0.1:{g.getsockname()[1]}" for g in guards]}
     workers, logs = [], []
     for index in range(2):
       config = {"cluster": cluster, "task": {"type": "worker", "index": index}}
       env = dict(os.environ, TF_CONFIG=json.dumps(config), no_proxy="127.0.0.1")
-      env["CUDA_VISIBLE_DEVICES"] = ""
+      env.update(ports_test_util.VARIABLES, CUDA_VISIBLE_DEVICES="")
       log = stack.enter_context(tempfile.TemporaryFile("w+"))
       worker = subprocess.Popen(
-          [sys.executable, script, "--worker"], env=env, stdout=log, stderr=log
+          [sys.executable, script, "--worker"],
+          env=env,
+          stdout=log,
+          stderr=log,
+          pass_fds=[guards[index].fileno()],
       )
       stack.callback(worker.wait)
       stack.callback(worker.kill)

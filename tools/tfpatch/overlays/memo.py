@@ -33,8 +33,8 @@ def remember(
     series: str | os.PathLike[str] | None, overlay: Path, inputs: Iterable[Path], tops: list[str]
 ) -> None:
     """`inputs` are the files and folders that were read; `tops` the packages looked for."""
-    rooms = [Path(__file__).parents[1] / room for room in ("series", "installed", "overlays")]
-    files = [*inputs, *(path for room in rooms for path in room.glob("*.py"))]
+    tool, rooms = Path(__file__).parents[1], ("series", "installed", "overlays", "workers")
+    files = [*inputs, *(path for room in rooms for path in tool.glob(f"{room}/*.py"))]
     files += [path for folder in with_copy(str(overlay)) for path in Path(folder).glob("**/*.*")]
     paths = [str(path.absolute()) for path in files]
     _file(series).touch(0o644)  # It names code to run, so no umask may open it to others.

@@ -14,6 +14,7 @@ from tfpatch.series import diff, schema
 
 DROPS = re.compile(r"^Drops: (.+)", re.MULTILINE)
 NARROW = re.compile(r"^Indent: 2\s*$", re.MULTILINE)
+_INCLUDE = re.compile(r"^# Include: tools/tfpatch/(\w+/\w+\.py)\n", re.MULTILINE)
 
 
 class Move(NamedTuple):
@@ -133,7 +134,14 @@ class Series:
         return sorted({*self.other_tests, *(t for p in self.patches for t in p.tests)})
 
     def read(self, path: str) -> bytes:
-        return read_text(self.root / path).encode()
+        """A file as packages get it, with the module of the tool that it includes."""
+
+        def include(line: re.Match[str]) -> str:
+            text = read_text(Path(__file__).parents[1] / line[1])
+            narrow = path.startswith("tensorflow/")  # TensorFlow indents by two spaces.
+            return re.sub(r"^( +)\1", r"\1", text, flags=re.MULTILINE) if narrow else text
+
+        return _INCLUDE.sub(include, read_text(self.root / path)).encode()
 
     def require(self, names: list[str]) -> None:
         known = [patch.name for patch in self.patches]

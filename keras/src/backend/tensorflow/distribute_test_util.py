@@ -28,15 +28,14 @@ import os
 import pickle
 import runpy
 import socket
-import subprocess
 import sys
 import tempfile
 import time
 import traceback
+import unittest
 from pathlib import Path
 from typing import Any
 from typing import Callable
-from typing import Iterator
 from typing import Mapping
 from typing import Sequence
 from unittest import mock
@@ -48,6 +47,7 @@ from keras.src import callbacks
 from keras.src import layers
 from keras.src import models
 from keras.src import tree
+from keras.src.backend.tensorflow import ports_test_util
 from keras.src.backend.tensorflow import strategies_test_util
 from keras.src.utils import rng_utils
 
@@ -125,13 +125,18 @@ def assert_like_one_device(case: Case, replicas: int = 2) -> None:
     assert_same(case(mirrored(replicas)), case(one_device()))
 
 
-def _cluster(count: int, chief: bool = False) -> list[dict[str, str]]:
+def _guard() -> socket.socket:
+    try:
+        return ports_test_util.guard()
+    except OSError as error:
+        raise unittest.SkipTest("Other hosts would reach a worker.") from error
+
+
+def _cluster(
+    guards: Sequence[socket.socket], chief: bool
+) -> list[dict[str, str]]:
     """The environment variables of each worker of a loopback cluster."""
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for sock in sockets:
-            sock.bind(("127.0.0.1", 0))
-        addresses = [f"127.0.0.1:{sock.getsockname()[1]}" for sock in sockets]
+    addresses = [f"127.0.0.1:{guard.getsockname()[1]}" for guard in guards]
     jobs = {"worker": addresses}
     if chief:
         jobs = {"chief": addresses[:1], "worker": addresses[1:]}
@@ -140,6 +145,7 @@ def _cluster(count: int, chief: bool = False) -> list[dict[str, str]]:
             "TF_CONFIG": json.dumps(
                 {"cluster": jobs, "task": {"type": job, "index": index}}
             ),
+            **ports_test_util.VARIABLES,
             "no_proxy": "127.0.0.1",
             "CUDA_VISIBLE_DEVICES": "",
         }
@@ -148,37 +154,11 @@ def _cluster(count: int, chief: bool = False) -> list[dict[str, str]]:
     ]
 
 
-@contextlib.contextmanager
-def worker_processes(
-    args: Sequence[str], folder: Path, count: int = 2
-) -> Iterator[list[subprocess.Popen[bytes]]]:
-    """Starts `python *args` as a loopback cluster, and ends it on exit.
-
-    Worker `i` prints to `folder / f"{i}.log"`.
-    """
-    with contextlib.ExitStack() as stack:
-        processes = []
-        for index, variables in enumerate(_cluster(count)):
-            env = {**os.environ, **variables}
-            log = stack.enter_context(open(folder / f"{index}.log", "ab"))
-            process = subprocess.Popen(
-                [sys.executable, *args], env=env, stdout=log, stderr=log
-            )
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-            processes.append(process)
-        yield processes
-
-
-def wait(processes: Sequence[subprocess.Popen[bytes]], timeout: float) -> None:
+def _wait(processes: Sequence[Any], timeout: float) -> None:
     """Returns when all have ended, one has failed, or the time is up."""
-    _wait(lambda: [process.poll() for process in processes], timeout)
-
-
-def _wait(poll: Callable[[], list[int | None]], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
-        statuses = poll()
+        statuses = [process.exitcode for process in processes]
         # A worker would wait for a failed peer for ever.
         if None not in statuses or any(statuses):
             return
@@ -187,8 +167,6 @@ def _wait(poll: Callable[[], list[int | None]], timeout: float) -> None:
 
 def _launcher() -> Any:
     """Forks workers from one process that has imported Keras and run no op."""
-    if sys.platform != "linux":
-        return multiprocessing.get_context("spawn")
     launcher = multiprocessing.get_context("forkserver")
     launcher.set_forkserver_preload([__name__])
     return launcher
@@ -222,19 +200,20 @@ class Workers:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             with contextlib.ExitStack() as stack:
+                guards = [stack.enter_context(_guard()) for _ in range(count)]
                 processes = []
-                for index, variables in enumerate(_cluster(count, chief)):
+                for index, variables in enumerate(_cluster(guards, chief)):
                     log = folder / f"{index}.log"
                     log.touch()
                     env = {**os.environ, **variables}
                     process = _launcher().Process(
-                        target=_work, args=(*job, log, env, devices)
+                        target=_work, args=(*job, log, env, devices, guards)
                     )
                     process.start()
                     stack.callback(process.join)
                     stack.callback(process.kill)
                     processes.append(process)
-                _wait(lambda: [p.exitcode for p in processes], timeout)
+                _wait(processes, timeout)
             self._outcomes = [_read(folder / f"{i}.out") for i in range(count)]
             self._logs = [
                 (folder / f"{i}.log").read_text(errors="replace")[-4000:]
@@ -280,6 +259,7 @@ def _work(
     log: Path,
     env: Mapping[str, str],
     devices: int,
+    unused_guards: Sequence[socket.socket],  # Held for as long as this runs.
 ) -> None:
     os.environ.update(env)
     with open(log, "ab") as file:

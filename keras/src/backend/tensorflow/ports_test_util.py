@@ -1,0 +1,1 @@
+# Include: tools/tfpatch/workers/ports.py
