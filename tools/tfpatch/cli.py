@@ -76,7 +76,7 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
     import msgspec
 
     from tfpatch import installed, run
-    from tfpatch.verify.runs import Arm
+    from tfpatch.verify.arm import Arm
 
     command = _command(args, "verify")
     # A wrapper can drop the hook from PYTHONPATH. The script would then train, and save.
