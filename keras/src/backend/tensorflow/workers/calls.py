@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import warnings
 from typing import Iterator
 
 import tensorflow as tf
@@ -27,7 +28,11 @@ class InStep(Part):
         workers, name = self.loop.workers, self.loop.name
         started = False
         try:
-            releases.compare(workers, f"starting `{name}`")
+            other_code = releases.difference(workers, f"starting `{name}`")
+            if other_code and name != "predict":
+                raise RuntimeError(other_code)
+            if other_code:  # That works without the patches, and can with them.
+                warnings.warn(other_code, stacklevel=2)
             started = True
             yield
             if name == "fit":

@@ -31,7 +31,12 @@ def other_calls(strategy):
 def other_release(strategy, module):
     name = f"9.{util.place(strategy)}"
     with mock.patch.object(module, "__version__", name):
-        return checks.error_of(predict, checks.fresh_model(strategy))
+        return checks.error_of(checks.fit, checks.fresh_model(strategy))
+
+
+def predict_on_other_releases(strategy):
+    with mock.patch.object(tf, "__version__", f"9.{util.place(strategy)}"):
+        return checks.warnings_of(predict, checks.fresh_model(strategy))
 
 
 def other_keras(strategy):
@@ -50,7 +55,7 @@ def other_patches(strategy):
     with mock.patch.object(trainer.__loader__, "get_source") as get_source:
         get_source.return_value = source
         code.cache_clear()
-        error = checks.error_of(predict, checks.fresh_model(strategy))
+        error = checks.error_of(checks.fit, checks.fresh_model(strategy))
     code.cache_clear()
     return error
 
@@ -88,6 +93,7 @@ ERRORS = {
     "other_keras": "releases of Keras.*9.0 on worker 0; 9.1 on worker 1",
     "other_tensorflow": "releases of TensorFlow.*9.1 on worker 1",
     "other_patches": "patches.*tensorflow.trainer` on worker 1 differs",
+    "predict_on_other_releases": "^The workers run different releases",
     "chief_on_its_own": "^$",
     "predict_on_chief": "out of step .worker 0: starting `predict`; worker 1",
     "collective_on_chief": "out of step.*on some workers only.*Cause:",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any
 from typing import Callable
 
@@ -55,5 +56,14 @@ def error_of(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
     try:
         fn(*args, **kwargs)
     except (RuntimeError, tf.errors.OpError) as error:
-        return f"{type(error).__name__}: {error}"
+        kind = RuntimeError if isinstance(error, RuntimeError) else type(error)
+        return f"{kind.__name__}: {error}"
     return ""
+
+
+def warnings_of(fn: Callable[..., Any], *args: Any) -> str:
+    """What `fn` warns of about the workers."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fn(*args)
+    return " ".join(m for w in caught if "workers" in (m := str(w.message)))

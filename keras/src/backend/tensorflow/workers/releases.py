@@ -33,15 +33,15 @@ def _checksum(name: str) -> int:
         return 0
 
 
-def compare(workers: Any, at: str) -> None:
-    """Raises on all workers unless all are `at` one place in the same code."""
+def difference(workers: Any, at: str) -> str:
+    """How the workers' code differs, if it does. All must be `at` one place."""
     own = [tf.__version__, version.__version__, *map(_checksum, _PATCHED)]
     if len(set(workers.exchange(zlib.crc32(repr(own).encode()), at))) == 1:
-        return
+        return ""
     found = list(zip(*workers.exchange(own, at)))
     for name, releases in zip(("TensorFlow", "Keras"), found):
         if len(set(releases)) > 1:
-            raise RuntimeError(
+            return (
                 f"The workers run different releases of {name}. Install the "
                 f"same one on all. Received: {workers.contrast(releases)}"
             )
@@ -49,9 +49,10 @@ def compare(workers: Any, at: str) -> None:
         known = [index for index, each in enumerate(sums) if each]
         others = [index for index in known if sums[index] != sums[known[0]]]
         if others:
-            raise RuntimeError(
+            return (
                 "The workers run Keras with different patches. Start all in "
                 f"the same way, from the same files. Received: `{name}` on "
                 f"{workers.names(others)} differs from that on "
                 f"{workers.names(known[:1])}"
             )
+    return ""

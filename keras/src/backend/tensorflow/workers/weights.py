@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import warnings
 import zlib
 from typing import Any
 from typing import Iterator
@@ -24,6 +25,10 @@ _CHUNK = _BUCKETS << 16
 _USUAL_SIZE = 0.1
 
 
+class _DifferenceError(RuntimeError):
+    pass
+
+
 class SameWeights(Part):
     """Compares around `fit`, after each epoch, and as `evaluate` starts."""
 
@@ -31,7 +36,11 @@ class SameWeights(Part):
     def around_call(self) -> Iterator[None]:
         yield
         if self.loop.name == "fit":
-            _compare(self.loop, "as `fit` ends")
+            try:
+                _compare(self.loop, "as `fit` ends")
+            except _DifferenceError as error:
+                # An error would keep the script from saving its model.
+                warnings.warn(str(error), stacklevel=2)
 
     def begin(self) -> None:
         if self.loop.name != "predict" and not self.loop.fit:
@@ -56,7 +65,7 @@ def _compare(loop: Any, when: str) -> None:
         return
 
     def fail(what: str, received: str) -> NoReturn:
-        raise RuntimeError(
+        raise _DifferenceError(
             f"The workers have different {what} {when}. Whatever changes them, "
             "such as `set_weights`, `load_weights`, `ReduceLROnPlateau` or "
             "`restore_best_weights`, has to run on every worker. If this is "

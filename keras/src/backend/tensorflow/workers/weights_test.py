@@ -64,7 +64,10 @@ def rate_on_chief(strategy):
 
 def restored_on_chief(strategy):
     used = [] if util.place(strategy) else [restore_first()]
-    return fit(checks.fresh_model(strategy), *used)
+    model = checks.fresh_model(strategy)
+    return checks.warnings_of(
+        lambda: checks.fit(model, *used, epochs=2, steps=1)
+    )
 
 
 def frozen_on_chief(strategy):
@@ -106,7 +109,6 @@ ERRORS = {
     "nan_on_chief": KERNEL,
     "rate_on_chief": "after an epoch.*`learning_rate` is 0.001 on worker 0; "
     "0.01 on worker 1",
-    "restored_on_chief": f"as `fit` ends.*{KERNEL}",
     "frozen_on_chief": "0 variables on worker 0; 10 numbers in 2 variables",
 }
 RIGHT = ("callbacks_on_all", "rounding", "nan_on_all", "allowed")
@@ -116,7 +118,12 @@ class WeightsTest(parameterized.TestCase):
     @classmethod
     def setUpClass(cls):
         super().setUpClass()
-        cls.workers = util.Workers({n: globals()[n] for n in (*ERRORS, *RIGHT)})
+        names = *ERRORS, *RIGHT, "restored_on_chief"
+        cls.workers = util.Workers({name: globals()[name] for name in names})
+
+    def test_a_difference_at_the_end_only_warns(self):
+        for warning in self.workers.results("restored_on_chief"):
+            self.assertRegex(warning, f"as `fit` ends.*{KERNEL}")
 
     @parameterized.parameters(*ERRORS)
     def test_all_workers_raise(self, name):
