@@ -1,5 +1,6 @@
 """Tests `tfpatch.compare` on real functions, traces and XLA."""
 
+import dataclasses
 import linecache
 
 import pytest
@@ -67,6 +68,37 @@ def test_an_error_in_one_mode_is_a_finding():
     assert found.keys() == {"unknown dimensions", "XLA"}
     assert "x.shape[0] * 2" in found["unknown dimensions"][1]
     assert found["XLA"][0] in ("AsString", "StringToNumber") and "as_string" in found["XLA"][1]
+
+
+@pytest.mark.parametrize("make", [tf.RaggedTensor.from_tensor, tf.sparse.from_dense])
+def test_a_ragged_or_sparse_argument_is_an_input(make):
+    report = tfpatch.compare(lambda x: tf.reduce_sum(x.values) / (x.shape[0] or 1), make(X))
+    assert [o.mode for o in report.outcomes if not o.agrees] == ["unknown dimensions"]
+
+
+def test_dataclasses_are_taken_by_their_fields():
+    Pair = dataclasses.make_dataclass("Pair", ["x", "rest"], frozen=True)
+
+    def fn(pair):
+        return Pair(pair.x * 2, [Pair(pair.x / (pair.x.shape[0] or 1), pair.rest)])
+
+    assert findings(fn, Pair(X, 1)).keys() == {"unknown dimensions"}
+
+
+def test_what_cannot_be_compared_is_named():
+    with pytest.raises(tfpatch.Error, match="cannot compare the range"):
+        tfpatch.compare(lambda x: {"x": x, "rows": range(2).__iter__()}, X)
+
+
+def test_names_an_op_that_differs_only_together_with_another():
+    def fn(x):
+        y = tf.tanh(x)
+        y = tf.raw_ops.AddV2(x=y, y=1e8)
+        y = tf.raw_ops.AddV2(x=y, y=-1e8)  # Compilers add the constants first.
+        return tf.exp(y)
+
+    op, line = findings(fn, X)["XLA"]
+    assert op == "AddV2" and "add the constants" in line
 
 
 def test_a_function_that_does_not_repeat_excuses_nothing():

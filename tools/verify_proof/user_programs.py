@@ -206,6 +206,104 @@ def dice_loss():
     model.fit(batches())
 
 
+def noise_into_statistics():
+    class Maker(keras.Sequential):
+        def train_step(self, data):
+            return super().train_step((tf.random.normal(tf.shape(data[0])), data[1]))
+
+    norm = layers.BatchNormalization(name="norm")  # <noise_into_statistics>
+    fit(Maker([keras.Input((8,)), layers.Dense(8), norm, layers.Dense(1)]))
+
+
+def divided_twice():
+    def error(y, predicted):  # <divided_twice>
+        return ops.square(y - predicted)[:, 0] / tf.distribute.get_strategy().num_replicas_in_sync
+
+    fit(mlp(), loss=error)
+
+
+def statistics_in_a_library(synchronized=False):
+    base = keras.applications.MobileNet(
+        (32, 32, 3), 0.25, weights=None
+    )  # <statistics_in_a_library>
+    first = keras.Model(base.input, base.get_layer("conv1_relu").output)
+    model = keras.Sequential([first, layers.GlobalAveragePooling2D(), layers.Dense(1)])
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.synchronized = synchronized
+    model.compile("sgd", "mse")
+    model.fit(IMAGES.repeat(4, 1).repeat(4, 2), Y)
+
+
+def only_in_the_short_batch():
+    def error(y, predicted):  # <only_in_the_short_batch>
+        rows = ops.cast(ops.shape(y)[0], "float32")
+        return ops.square(y - predicted)[:, 0] * ops.where(ops.equal(rows, 2), 3.0, 1.0)
+
+    model = mlp()
+    model.compile("sgd", error)
+    model.fit(X[:84], Y[:84], batch_size=16)
+
+
+def fine_tuning():
+    norm = layers.BatchNormalization(name="norm", trainable=False)  # <fine_tuning>
+    model = mlp(norm)
+    model.compile("adam", "mse")
+    best = keras.callbacks.ModelCheckpoint("best.weights.h5", save_weights_only=True)
+    history = model.fit(X, Y, epochs=10**6, validation_split=0.25, callbacks=[best])
+    assert history.history["val_loss"]
+    model.load_weights("best.weights.h5")
+    norm.trainable = True
+    fit(model, "adam")
+
+
+def distributed_loop(loss_of, lib=keras, whole_epochs=False):
+    strategy = tf.distribute.MirroredStrategy()
+    with strategy.scope():
+        model, optimizer = mlp(lib.layers.Dropout(0.2), lib=lib), lib.optimizers.Adam()
+    rows = tf.data.Dataset.from_tensor_slices((X[:84], Y[:84])).shuffle(84)
+    data = strategy.experimental_distribute_dataset(rows.batch(16))
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = loss_of((model(x + tf.random.normal(tf.shape(x)), training=True) - y) ** 2)
+        weights = model.trainable_weights
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+
+    @tf.function
+    def epoch():
+        for batch in data:
+            strategy.run(step, batch)
+
+    one = tf.function(lambda batch: strategy.run(step, batch))
+    while True:
+        epoch() if whole_epochs else [*map(one, data)]
+
+
+def mean_in_a_loop():
+    def loss(errors):
+        return 0.5 * tf.reduce_mean(errors)  # <mean_in_a_loop>
+
+    distributed_loop(loss)
+
+
+def eager_loop(model):
+    optimizer = keras.optimizers.SGD(0.1)
+    for rows in np.random.default_rng().integers(96, size=(10**4, 16)):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(X[rows], training=True) - Y[rows]) ** 2)
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+    model.save("model.keras")
+
+
+def other_under_xla_in_a_loop():
+    class Ranked(layers.Layer):
+        def call(self, x):  # <other_under_xla_in_a_loop>
+            return x + tf.cast(tf.argmax(tf.sqrt(x - 0.5), 1), x.dtype)[:, None]  # Of NaNs.
+
+    eager_loop(mlp(Ranked(name="ranked")))
+
+
 # Right scripts.
 
 
@@ -343,7 +441,44 @@ def named_inputs():
     model.fit(Rows(workers=2), epochs=3)
 
 
+def right_loop():
+    distributed_loop(lambda errors: tf.reduce_sum(errors) / 16)
+
+
+def epochs_in_a_function():
+    distributed_loop(lambda errors: tf.reduce_sum(errors) / 16, tf_keras(), whole_epochs=True)
+
+
 # Others.
+
+
+def loop_without_strategy():
+    eager_loop(mlp(layers.Dropout(0.2), layers.BatchNormalization()))
+
+
+def on_batches():
+    critic, maker = mlp(), mlp(units=8)
+    critic.compile("adam", "mse")
+    maker.compile("adam", "mse", metrics=["mae"])
+    for step in range(10**6):
+        critic.train_on_batch(maker.predict(X[:16], verbose=0), Y[:16])
+        if step % 6 == 5:
+            maker.train_on_batch(X[:16], X[16:32])
+
+
+def synchronized_in_a_library():
+    statistics_in_a_library(synchronized=True)
+
+
+def grouped_convolution():
+    body = [layers.Conv2D(4, 1), layers.Conv2D(4, 3, groups=2), layers.Flatten(), layers.Dense(1)]
+    model = keras.Sequential([keras.Input((8, 8, 3)), *body])
+    model.compile("sgd", "mse")
+    model.fit(IMAGES, Y)
+
+
+def chaotic():
+    fit(mlp(layers.Lambda(lambda x: tf.sin(x * 1e8))), keras.optimizers.SGD(1e-10))
 
 
 def clipped():
@@ -367,7 +502,7 @@ def refusing_xla():
 
 
 def unseeded():
-    offset = np.random.default_rng().normal(size=16).astype("float32")
+    offset = np.frombuffer(os.urandom(16), "uint8").astype("float32")
     fit(mlp(layers.Lambda(lambda x: x + offset, name="shifted")))
 
 

@@ -19,7 +19,13 @@ FAULTS = {
     "own_layer": ("--replicas=2", "layer", "centre", "whole batch"),
     "between_layers": ("--replicas=2", "layer", "before it calls", ""),
     "neighbouring_rows": ("--replicas=3", "layer", "rolled", ""),
-    "scalar_loss": ("--replicas=2", "loss", "loss", "one value per example"),
+    "noise_into_statistics": ("--replicas=2", "layer", "norm", "synchronized=True"),
+    "statistics_in_a_library": ("--replicas=2", "layer", "conv1_bn", "layer.synchronized = True"),
+    "fine_tuning": ("--replicas=2 --fit=2", "layer", "norm", "synchronized=True"),
+    "divided_twice": ("--replicas=2", "loss", "loss", "once too often"),
+    "only_in_the_short_batch": ("--replicas=2", "loss", "loss", ""),
+    "mean_in_a_loop": ("--replicas=2", "loss", "loss", "compute_average_loss"),
+    "other_under_xla_in_a_loop": ("--xla", "layer", "ranked", "tfpatch.compare"),
     "summed_penalty": ("--replicas=2", "loss", "loss", ""),
     "dice_loss": ("--replicas=2", "loss", "loss", ""),
     "assigning_metric": ("--replicas=2", "metric", "worst", ""),
@@ -41,8 +47,8 @@ RIGHT = {
     "own_strategy": "",
     "kept_replica_count": "",
     "adversarial": "made alike",
-    "dropout_in_tf_keras": "replaced by constants",
-    "direct_draws": "replaced by constants",
+    "dropout_in_tf_keras": "replaced by values",
+    "direct_draws": "replaced by values",
     "named_inputs": "",
 }
 # These take each replica's mean, which is right only where all replicas have equally many rows.
@@ -69,9 +75,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def verify(flags, *script, status):
-    command = [*VERIFY, *flags.split(), "--", "python", *script]
-    done = subprocess.run(command, capture_output=True, text=True)
+def verify(flags, *script, status, stdin="", code="--patched"):
+    words = [*VERIFY, *flags.split(), *(["--", "python", *script] if script else [])]
+    words = [*VERIFY[:-1], "run", code, "--", *words] if code == "--stock" else words
+    words[len(VERIFY) : len(VERIFY)] = [code] * (code == "--patched")
+    done = subprocess.run(words, capture_output=True, text=True, input=stdin)
     assert done.returncode == status, done.stdout + done.stderr
     assert not [*Path.cwd().iterdir()]
     return json.loads(done.stdout) if "--json" in flags else done.stdout + done.stderr
@@ -83,6 +91,8 @@ def verify(flags, *script, status):
         ([], "name a command"),
         (["--replicas=1", "--", "python", "x.py"], "2 or more"),
         (["--steps=0", "--", "python", "x.py"], "above 0"),
+        (["--fit=0", "--", "python", "x.py"], "above 0"),
+        (["absent.ipynb"], "No such file"),
         (["--", "python", "-I", "x.py"], "drop that flag"),
         (["--", "bash", "train.sh"], "write: python SCRIPT"),
     ],
@@ -119,6 +129,7 @@ finally:
     model.save("finally.keras")
 """
     text = " ".join(verify("", "-c", script, status=1).split())
+    assert "Checked `fit` number 1" in text and "halved update" in text
     assert "in 3 steps of 8 rows" in text and "the same up to rounding 2 replicas" in text
     assert "2 replicas: the first layer that differs is batch_normalization" in text
     assert "synchronized=True" in text and "dropout were made alike" in text
@@ -149,6 +160,71 @@ def test_a_right_script_passes(folder, name, seed):
 
 
 @whole_proof
+@pytest.mark.parametrize("name", ["right_loop", "epochs_in_a_function"])
+def test_a_right_loop_passes(folder, name):
+    report = verify("--json --xla --replicas=2 --workers=2", PROGRAMS, name, status=0)
+    assert report["rows"] == [16, 16, 4] and report["checked"]["fit"] is None
+    assert all(arm["judged"] == [2, 3, 4] and "output" in arm["gaps"] for arm in report["arms"])
+
+
+@whole_proof
+@pytest.mark.parametrize("flag, status", [("--xla", 0), ("--replicas=2", 2)])
+def test_a_loop_needs_a_strategy_for_replicas(folder, flag, status):
+    text = " ".join(verify(flag, PROGRAMS, "loop_without_strategy", status=status).split())
+    assert "the same up to rounding" in text and "needs a strategy" in text
+
+
+@whole_proof
+def test_every_optimizer_of_a_loop_has_a_turn(folder):
+    assert verify("--json --xla", PROGRAMS, "on_batches", status=0)["rows"] == [16] * 6
+
+
+@whole_proof
+def test_where_rounding_hides_a_planted_fault_it_cannot_tell(folder):
+    (arm,) = verify("--json --xla", PROGRAMS, "chaotic", status=2)["arms"]
+    assert arm["verdict"] == "cannot tell" and "float32" in arm["help"]
+
+
+@whole_proof
+def test_the_installed_code_is_checked_and_the_patches_are_offered(folder):
+    text = verify("--replicas=2", PROGRAMS, "scalar_loss", status=1, code="--stock")
+    assert "without the patches" in (text := " ".join(text.split()))
+    assert "The patches cure this" in text and "def mean_error" in text
+
+
+@whole_proof
+def test_a_script_that_activates_the_patches(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(PROGRAMS).parents[1]))
+    script = f"import tfpatch; tfpatch.activate(){MODEL}model.fit(x, x[:, :1])"
+    assert verify("--json --xla", "-c", script, status=0, code="")["checked"]["patched"]
+
+
+@whole_proof
+def test_the_advice_for_a_library_works(folder):
+    verify("--replicas=2", PROGRAMS, "synchronized_in_a_library", status=0)
+
+
+@whole_proof
+def test_keras_keeps_its_own_compiled_functions(folder, monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    verify("--xla", PROGRAMS, "grouped_convolution", status=0)
+
+
+@whole_proof
+def test_a_notebook_that_reads_stdin(folder, tmp_path_factory):
+    cells = [
+        f"%matplotlib inline\n!echo 1 > log\nimport sys{MODEL}x = np.loadtxt(sys.stdin)",
+        "%%time\n\nnorm = keras.layers.BatchNormalization()\n"
+        "model = keras.Sequential([keras.Input((2,)), norm, model])",
+        "model.compile('sgd', 'mse')\nmodel.fit(x, x[:, :1])",
+    ]
+    path = tmp_path_factory.mktemp("notebook") / "train.ipynb"
+    path.write_text(json.dumps({"cells": [{"cell_type": "code", "source": c} for c in cells]}))
+    text = verify(f"--workers=2 {path}", status=1, stdin="1 2\n3 5\n8 1\n0 4\n")
+    assert "train.ipynb[cell 2]:3: norm = keras" in text and [*path.parent.iterdir()] == [path]
+
+
+@whole_proof
 def test_a_loaded_model_after_clear_session(folder):
     assert verify("--json --replicas=2 --workers=2", PROGRAMS, "reloaded", status=0)["agree"]
 
@@ -156,7 +232,7 @@ def test_a_loaded_model_after_clear_session(folder):
 @whole_proof
 def test_an_installed_script_has_no_lines_to_show(folder, tmp_path_factory):
     script = shutil.copy(PROGRAMS, tmp_path_factory.mktemp("site-packages"))
-    text = verify("--replicas=2", script, "scalar_loss", status=1)
+    text = verify("--replicas=2", script, "dice_loss", status=1)
     assert "the loss does not" in text and "Traceback" not in text
 
 

@@ -8,7 +8,7 @@ that may wrap TensorFlow's and Keras's methods. It may import every other room, 
     patches, trial                   what the patches change; the reference, arms and controls
     runs, report                     starts one run; the text
     judge, advice, values            the verdict; what to do; what is compared
-    inside/, functions               what runs in the script's process; `tfpatch.compare`
+    inside/, compare/                what runs in the script's process; `tfpatch.compare`
     sandbox/                         keeps the script from the user's files
     arm, drift, notebook, places, snapshot, stdin, wrapping
 """

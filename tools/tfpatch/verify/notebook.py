@@ -7,6 +7,7 @@ import re
 import sys
 from importlib import util
 from pathlib import Path
+from typing import Any
 
 from tfpatch import Error
 
@@ -47,7 +48,7 @@ def _run(path: str) -> None:
     sys.path[0], sys.argv = "", [path]
     os.environ["MPLBACKEND"] = "agg"
     config = Config({"HistoryManager": {"enabled": False}})
-    shell = InteractiveShell.instance(config=config)
+    shell: Any = InteractiveShell.instance(config=config)
     shell.register_magic_function(lambda _: None, "line", "matplotlib")
     for name, source in cells(path).items():
         source = _ONLY_REPORTS.sub(r"\1", source)

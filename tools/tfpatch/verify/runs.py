@@ -61,7 +61,6 @@ class Runner:
         if without is not None:
             cache.fill(code, overlay.contents(run.patched(self.installs, without), "verify"))
         env = {"PYTHONHASHSEED": "0", **overlay.variables(code)}
-        env.pop("TFPATCH_RUN", None)
         # An overlay's `sitecustomize` imports the first one after it.
         paths = (os.environ if without is None else env).get("PYTHONPATH", "").split(os.pathsep)
         overlays = [path for path in paths if Path(path, overlay_hook.TABLE).exists()]

@@ -14,6 +14,7 @@ def _enter_sandbox() -> None:
     view = View(root, [PLAN.scratch, *PLAN.free], PLAN.caches)
     if IS_FIRST:
         keeper.start(PLAN.folder)
+        os.environ["TFPATCH_RUN"] = str(os.getpid())
         if fence.has_landlock():
             fence.lock(view)
     builtin.install(view)

@@ -19,6 +19,7 @@ Groups = dict[str, list[Any]]  # The variables under "update", "optimizer" and "
 def prepare(keras: Any) -> None:
     """From here on, a step's draws are replaced."""
     replicas.place()
+    replicas.follow_pipelines()
     draws.install()
     wrap(keras.layers.Layer, "__call__", taps.call)
     wrap(keras.layers.Layer, "add_weight", replicas.aside)

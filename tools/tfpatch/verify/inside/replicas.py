@@ -55,6 +55,10 @@ def in_training() -> bool:
     return threading.current_thread() is threading.main_thread() or tf.distribute.has_strategy()
 
 
+def asides() -> int:
+    return _thread.aside
+
+
 def aside(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     _thread.aside += 1
     try:
@@ -91,5 +95,9 @@ def place() -> Local:
     """The rows before this replica's, its own, and the whole batch's. Starts to follow them."""
     made = Local(tf.zeros([3], tf.int64))
     wrap(strategy(), "run", functools.partial(_run, made))
-    wrap(structured_function.StructuredFunctionWrapper, "__init__", aside)
     return made
+
+
+@functools.cache
+def follow_pipelines() -> None:
+    wrap(structured_function.StructuredFunctionWrapper, "__init__", aside)

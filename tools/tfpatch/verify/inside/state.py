@@ -14,11 +14,9 @@ from tfpatch.verify.arm import VARIABLE, Arm, Plan
 
 _arm, _plan = json.loads(os.environ[VARIABLE])
 ARM, PLAN = Arm(**_arm), Plan(**_plan)
-IS_FIRST = "TFPATCH_RUN" not in os.environ  # Else the script has started this process.
-# Scripts reset TF_CONFIG, and their children can leave the group that the launcher has made.
-os.environ.setdefault("TFPATCH_RUN", json.dumps([os.environ.get("TF_CONFIG"), os.getpgrp()]))
-_config, _GROUP = json.loads(os.environ["TFPATCH_RUN"])
-CLUSTER = json.loads(_config)
+IS_FIRST = "TFPATCH_RUN" not in os.environ  # It holds the first process's id.
+# Scripts reset TF_CONFIG.
+CLUSTER = json.loads(os.environ.setdefault("TFPATCH_CLUSTER", os.environ.get("TF_CONFIG", "")))
 WORKER: int = CLUSTER["task"]["index"]
 FACTS: dict[str, Any] = {"scoped": False, "counted": False, "training": False, "fits": 0}
 
@@ -32,7 +30,8 @@ def finish(**results: Any) -> NoReturn:
     part.rename(paths[WORKER])
     while "error" not in results and not all(map(Path.exists, paths)):
         time.sleep(0.05)  # Another worker may still be in a collective with this one.
-    os.killpg(_GROUP, signal.SIGKILL)
+    if (first := int(os.environ.get("TFPATCH_RUN", os.getpid()))) != os.getpid():
+        os.kill(first, signal.SIGKILL)  # The keeper then ends the rest.
     os._exit(0)
 
 

@@ -72,7 +72,7 @@ class _Entry:
         return self.stat(follow_symlinks=False).st_ino
 
 
-class _Entries(contextlib.ExitStack, Iterator[_Entry]):  # type: ignore[type-arg]
+class _Entries(contextlib.ExitStack, Iterator[_Entry]):
     def __init__(self, entries: Iterator[_Entry]) -> None:
         super().__init__()
         self._entries = entries

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.eager import def_function
@@ -35,20 +35,27 @@ def _graphs() -> list[Any]:
     return found
 
 
-def _holds_many_steps(graphs: list[Any]) -> bool:
-    """For the graph of a function, and those in it that lead to the update."""
-    repeats = any("WhileBody" in type(g).__name__ or "reduce" in g.name for g in graphs[1:])
-    return repeats or any(op.type in _READS_DATA for g in graphs[:1] for op in g.get_operations())
+class _Call(NamedTuple):
+    lines: list[str]  # The function's definition, if it is the script's.
+    graphs: int  # How many were being traced when it began.
+    asides: int
+
+    def holds_many_steps(self) -> bool:
+        """Asked at an update. A `for` over a dataset is traced as a part of its pipeline."""
+        graphs = _graphs()[self.graphs :]
+        loops = any("WhileBody" in type(graph).__name__ for graph in graphs[1:])
+        reads = any(op.type in _READS_DATA for g in graphs[:1] for op in g.get_operations())
+        return loops or reads or replicas.asides() > self.asides
 
 
-def _subclasses(kind: type) -> list[type]:
+def _subclasses(kind: Any) -> list[type]:
     return [kind, *(inner for each in kind.__subclasses__() for inner in _subclasses(each))]
 
 
 class _Steps:
     def __init__(self) -> None:
         self.record = LoopRecord()
-        self.calls: list[tuple[list[str], int]] = []  # Each one's function, and its graphs' place.
+        self.calls: list[_Call] = []
         self.distributed = False
         self.updates = replicas.Local(tf.zeros([])) if PLAN.loop else None
 
@@ -58,15 +65,15 @@ class _Steps:
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        self.calls.append((places.definitions(function), len(_graphs())))
+        self.calls.append(_Call(places.definitions(function), len(_graphs()), replicas.asides()))
         try:
             yield
         finally:
             self.calls.pop()
-        if self.updates and not self.calls and tf.executing_eagerly():
-            if self.updates.parts[0].numpy():
-                self.updates.assign_all(0)
-                self.record.end_step()
+        is_outermost = not self.calls and tf.executing_eagerly()
+        if self.updates and is_outermost and self.updates.parts[0].numpy():
+            self.updates.assign_all(0)
+            self.record.end_step()
 
     @contextlib.contextmanager
     def training(self, distributed: bool) -> Iterator[None]:
@@ -104,16 +111,17 @@ class _Steps:
     def apply(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         if FACTS["fits"]:
             return original(optimizer, *args, **kwargs)
-        functions = [(line, at) for lines, at in self.calls for line in lines]
-        many = [line for line, at in functions if _holds_many_steps(_graphs()[at:])]
-        if not self.updates:
-            finish(loop={"unrolled": many, "distributed": self.distributed})
-        FACTS["step_functions"] += [line for line, _ in functions[-1:] if line not in many]
+        calls = [call for call in self.calls if call.lines]
+        many = [call.lines[0] for call in calls if call.holds_many_steps()]
+        if not self.updates or (ARM.reference and {*many} - {*PLAN.unrolled}):
+            distributed = self.distributed or PLAN.distributed
+            finish(loop={"unrolled": [*PLAN.unrolled, *many], "distributed": distributed})
+        FACTS["step_functions"] += [call.lines[0] for call in calls[-1:] if not many]
         if original.__name__ == "apply_gradients":  # tf-keras's, which may be given an iterator.
             pairs = list(args[0] if args else kwargs.pop("grads_and_vars"))
             args, trained = (pairs, *args[1:]), [variable for _, variable in pairs]
         else:
-            trained = args[1] if args[1:] else kwargs.get("trainable_variables")
+            trained = args[1] if args[1:] else kwargs.get("trainable_variables", [])
         self.record.note_update(optimizer, trained or optimizer._trainable_variables)
         with self.within():
             result = original(optimizer, *args, **kwargs)
@@ -122,7 +130,7 @@ class _Steps:
             return result
 
     def layer(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        by_script = any(lines for lines, _ in self.calls[-1:]) or not (self.calls or _graphs())
+        by_script = any(call.lines for call in self.calls[-1:]) or not (self.calls or _graphs())
         if by_script and replicas.in_training() and not taps.calling.stack:
             xla.compile_call(layer, [args, kwargs])
         return original(layer, *args, **kwargs)
@@ -131,6 +139,7 @@ class _Steps:
 @functools.cache
 def _steps() -> _Steps:
     steps = _Steps()
+    replicas.follow_pipelines()
     wrap(def_function.Function, "__call__", steps.call)
     wrap(concrete_function.ConcreteFunction, "__call__", steps.call)
     script.METHODS["run"] = steps.run
