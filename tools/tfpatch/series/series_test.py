@@ -56,7 +56,35 @@ def test_real_series_names_every_patch_file():
 def test_real_headers_read_as_commit_messages():
     for variant in (variant for patch in REAL.patches for variant in patch.variants):
         assert re.match(r".{10,72}\n\n\S", variant.header), variant.file
-        assert re.search(r"^(Forwarded|Applied-Upstream): ", variant.header, re.M), variant.file
+
+
+def test_real_headers_agree_with_the_series_on_what_upstream_has():
+    for patch in REAL.patches:
+        expected = "Forwarded: not-needed" if patch.frozen else "Forwarded: (?!not-needed)"
+        if patch.upstream:
+            first = str(patch.upstream).removeprefix(">=")
+            expected = rf"Applied-Upstream: {re.escape(first)}\b"
+        for variant in patch.variants:
+            fields = re.findall(r"^(?:Forwarded|Applied-Upstream): .*", variant.header, re.M)
+            assert len(fields) == 1 and re.match(expected, fields[0]), (variant.file, expected)
+
+
+FRAMES = re.compile(
+    r"\b(_getframe|currentframe|_current_frames|(extract|walk)_stack|get(outer|inner)frames"
+    r"|inspect\.(stack|trace)|set(trace|profile)|(tb|gi)_frame|f_(back|code|globals|locals))\b"
+)
+
+
+def test_no_real_patch_for_upstream_reads_frames():
+    readers = set()
+    for patch in REAL.patches:
+        lines = [line for file in files(patch) for hunk in file.hunks for line in hunk.lines]
+        texts = [line for line in lines if line.startswith("+")]
+        texts += [REAL.read(module).decode() for module in patch.modules]
+        if any(map(FRAMES.search, texts)):
+            readers.add(patch.name)
+    marked = [patch.name for patch in REAL.patches if patch.fork_only]
+    assert readers and readers - {*marked, *series.dependants(REAL.patches, marked)} == set()
 
 
 def test_real_series_says_why_wherever_a_patch_stops():
