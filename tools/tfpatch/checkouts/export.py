@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from tfpatch import Error, warn
-from tfpatch.checkouts import build_files, merge, prose
+from tfpatch.checkouts import build_files, imports, merge, prose
 from tfpatch.checkouts.checkout import HISTORY, Tree, recognise
 from tfpatch.checkouts.git import Commit, Git
 from tfpatch.series import Patch, Series, diff, plan, with_needs
@@ -17,7 +17,7 @@ _EXTRAS = "Add demos and notes on the fixes\n\nThey are for this fork, not for a
 _OWED = """\
 Before you open a pull request, you still owe upstream:
   * a signed Google CLA (https://cla.developers.google.com) for the commits' author;
-  * your own review of every line, and a run of upstream's tests and linter;
+  * your own review of every line, and a run of upstream's tests;
   * the disclosure that language models wrote this code. The text above makes it.
 Nothing was pushed."""
 
@@ -76,6 +76,8 @@ def _present(series: Series, release: Plan, patches: Sequence[Patch], tree: Tree
     found = set()
     for patch in reversed(patches):
         for step in _forms(series, release, patch, tree):
+            fixed = {p: [h for h in hs if not imports.may_move(h)] for p, hs in step.hunks.items()}
+            step = step._replace(hunks=fixed) if any(fixed.values()) else step
             with contextlib.suppress(diff.Misfit):
                 undone |= step.apply(_files(step, tree) | undone, "", reverse=True)
                 found.add(patch.name)
@@ -139,7 +141,8 @@ def _add_patch(series: Series, release: Plan, step: Step, tree: Tree, ours: set[
         if tree.text(path) not in (None, text):
             raise Error(f"conflict: patch {step.patch.name} adds {path}, which the checkout has")
     stock = {path: (tree.text(path) or "").encode() for path in step.hunks}
-    texts |= {path: data.decode() for path, data in step.apply(stock, "the checkout").items()}
+    for path, data in step.apply(stock, "the checkout").items():
+        texts[path] = imports.in_order(stock[path].decode(), data.decode())
     tests = dict(_place_test(series, step.patch, test, tree) for test in step.patch.tests)
     _write(tree, release, texts | tests, list(tests))
     if release.package.name == "tensorflow":
@@ -233,6 +236,9 @@ def run(
         report.append("\nThere is nothing to export, so no branch was made.")
     if unwanted := ", ".join(step.patch.name for step in steps if step.patch.name in withheld):
         report.append(f"Keep it in your fork, and send no pull request that holds {unwanted}.")
+    for step in steps:
+        for test in prose.fields(step.variant, "Outdates-Test"):
+            report.append(f"In the commit of {step.patch.name}, change a test of upstream: {test}")
     if steps:
         report.append(f"\n{prose.pull_request(steps, dict.fromkeys(tests))}\n\n{_OWED}")
     print("\n".join(report))

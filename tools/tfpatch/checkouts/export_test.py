@@ -4,6 +4,7 @@ import posixpath
 import re
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
@@ -283,6 +284,46 @@ def test_refusals_leave_the_checkout_as_it_was(tfpatch, fork, here):
     refused("init_ops.py is not UTF-8 text")
 
 
+def test_keras_imports_are_in_order_in_any_order_of_export(tfpatch, root, here):
+    file = "keras/src/initializers/random_initializers.py"
+    long = "from keras.src.a import (\n    long,\n)\n"
+    ours = {"b": "from keras.src.b.c import D\n", "c": "from keras.src.b import d\n", "a": long}
+    files = {"series.toml": SERIES["series.toml"], "a_test.py": ""}
+    for name, statement in ours.items():
+        entry = f'name = "{name}"\npackage = "keras"\ntests = ["a_test.py"]\n'
+        files["series.toml"] += f"[[patch]]\n{entry}"
+        added = textwrap.indent(statement, "+")
+        files[f"{name}.patch"] = (
+            f"Use {name}\n\n--- a/{file}\n+++ b/{file}\n@@ -2 +2,{added.count('+') + 1} @@\n{added}"
+            f" from keras.src.z import z\n@@ -4 +4 @@\n-{name} = 0\n+{name} = 1\n"
+        )
+    write(root, SERIES | files)
+    theirs = "from keras.src.m import m\nfrom keras.src.z import z\n\na = 0\nb = 0\nc = 0\n"
+    version = {"keras/src/version.py": '__version__ = "3.16.0"\n'}
+    fork = repository(here / "fork", version | {file: theirs})
+    tfpatch("export", fork, "c")
+    assert "differ" not in tfpatch("export", fork, "a", "b", "c")
+    assert (fork / file).read_text() == long + ours["c"] + ours["b"] + theirs.replace("0", "1")
+    git(fork, "reset", "--soft", "main")
+    git(fork, "commit", "-qm", "Squashed")
+    assert tfpatch("export", fork, "a", "b", "c").count("already upstream, or in this fork") == 3
+
+
+def test_a_test_of_upstream_that_asserts_the_fault_is_named(tfpatch, root, here):
+    field = "Outdates-Test: `test_a` in ops_test.py\n  has to expect 2.\nForwarded:"
+    write(root, SERIES | {"first.patch": SERIES["first.patch"].replace("Forwarded:", field)})
+    fork = repository(here / "fork", UPSTREAM)
+    for _ in "ab":
+        said = "of first, change a test of upstream: `test_a` in ops_test.py has to expect 2.\n"
+        assert said in tfpatch("export", fork)
+    assert "expect 2" not in git(fork, "log")
+
+
+def but_for_import_order(source):
+    block = rb"(?m)(^from keras.*\n(    \w+,\n\)\n)?)+"
+    return re.sub(block, lambda found: b"".join(sorted(found[0].splitlines(True))), source)
+
+
 @pytest.mark.parametrize("package", ["tensorflow", "keras"])
 @pytest.mark.slow
 def test_the_real_series_gives_the_code_of_the_wheel(tfpatch, here, package):
@@ -311,7 +352,10 @@ def test_the_real_series_gives_the_code_of_the_wheel(tfpatch, here, package):
     patched = release.apply(install.stock())
     for move in (m for m in release.package.moves if m.path in patched and m.to in files):
         patched[move.to] = patched[move.path]
-    assert {path: (fork / path).read_bytes() for path in patched} == patched
+    for path, data in patched.items():
+        assert but_for_import_order((fork / path).read_bytes()) == but_for_import_order(data)
+    again = tfpatch("export", fork, "--all", series=real.root)
+    assert "with no new commits" in again and "now differ" not in again
     for page in fork.glob("*.md"):
         for link in re.findall(r"\]\(([^):#]+)[#)]", page.read_text()):
             assert (fork / link).is_file()

@@ -10,9 +10,16 @@ from tfpatch.series import Variant
 from tfpatch.series.plan import Step
 
 # Fields of a header that are not for upstream's log. An indented line continues one.
-_OWN_FIELDS = re.compile(r"^(Forwarded|Applied-Upstream|Release-Note):(.*\n?(?: .*\n?)*)", re.M)
+_OWN_FIELDS = re.compile(
+    r"^(Forwarded|Applied-Upstream|Release-Note|Outdates-Test):(.*\n?(?: .*\n?)*)", re.M
+)
 # Code comes first, since it can look like a link.
 _LINK = re.compile(r"```[\s\S]*?```|`[^`]*`|!?\[([^\]]*)\]\(([^)#:]+)(#[^)]*)?\)")
+
+
+def fields(patch: Variant, name: str) -> list[str]:
+    found = _OWN_FIELDS.findall(patch.header)
+    return [" ".join(text.split()) for field, text in found if field == name]
 
 
 def _body(patch: Variant) -> str:
@@ -25,8 +32,7 @@ def message(patch: Variant) -> str:
 
 def with_release_note(notes: str, patch: Variant) -> str:
     """RELEASE.md with a patch's note under the bug fixes of the release at its top."""
-    note = dict(_OWN_FIELDS.findall(patch.header)).get("Release-Note", patch.subject)
-    note = " ".join(note.split()).removesuffix(".")
+    note = (" ".join(fields(patch, "Release-Note")) or patch.subject).removesuffix(".")
     bugs = re.findall(r"^Bug: .*/tensorflow/issues/(\d+)$", patch.header, re.M)
     note += "".join(f" (#{bug})" for bug in bugs if f"#{bug}" not in note)
     # A span of code stays on one line.
