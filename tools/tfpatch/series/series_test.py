@@ -4,7 +4,7 @@ import pytest
 from packaging.version import Version
 
 from tfpatch import series
-from tfpatch.conftest import SERIES_FILES, make_wheel, write
+from tfpatch.conftest import SERIES_FILES, TOOLS, make_wheel, write
 from tfpatch.series import plan
 
 REAL = series.load()
@@ -95,6 +95,16 @@ def test_real_series_says_why_wherever_a_patch_stops():
             release = plan.make(REAL, package.distributions[0], version)
             assert release.steps
             assert all(limits[n] for n, why in release.skipped.items() if why != plan.UPSTREAM)
+
+
+@pytest.mark.parametrize(
+    "folder, indent", [("tensorflow/python/distribute", 2), ("keras/src/backend/tensorflow", 4)]
+)
+def test_in_tree_tests_get_the_tools_guard(folder, indent):
+    text = REAL.read(f"{folder}/ports_test_util.py").decode()
+    source = (TOOLS / "tfpatch/workers/ports.py").read_text()
+    assert " ".join(text.split()).endswith(" ".join(source.split()))
+    assert f"\n{' ' * indent}return sock\n" in text and "tfpatch" not in text
 
 
 def _release(requirement):

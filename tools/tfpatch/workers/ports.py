@@ -49,8 +49,17 @@ def _attach(sock: socket.socket, option: int) -> None:
     sock.setsockopt(socket.SOL_SOCKET, option, program)
 
 
+def _ignores_filters(sock: socket.socket) -> bool:
+    """A sandbox that stands in for Linux may accept even a malformed one."""
+    try:
+        sock.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_REUSEPORT_CBPF, 0)
+    except OSError:
+        return False
+    return True
+
+
 def _turn_away(sock: socket.socket) -> None:
-    """Fails local callers while no worker listens, as a closed port would."""
+    """Hangs up, so that no local caller waits while no worker listens."""
     while sock.fileno() >= 0:
         with contextlib.suppress(OSError):
             sock.accept()[0].close()
@@ -68,10 +77,12 @@ def guard() -> socket.socket:
         raise OSError("only Linux can filter a shared port")
     with contextlib.ExitStack() as on_error:
         sock = on_error.enter_context(_socket_like_grpc())
-        _attach(sock, _SO_ATTACH_FILTER)
-        # Sandboxes that stand in for Linux can accept a filter and ignore it.
-        if not sock.getsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, 256):
-            raise OSError("this system ignores socket filters")
+        if _ignores_filters(sock):
+            raise OSError("this system does not filter shared ports")
+        # Newer kernels keep this for root. Without it, another host's call is
+        # turned away by the guard, where with it the call gets no answer.
+        with contextlib.suppress(PermissionError):
+            _attach(sock, _SO_ATTACH_FILTER)
         sock.bind(("", 0))  # Not yet shared, so that the port is no one else's.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         sock.listen()

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tfpatch import Error, series
+from tfpatch import Error
 from tfpatch.workers import Workers, ports
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux guards ports")
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux guar
 HOME, AWAY = ["192.0.2.1", "2001:db8::1"], ["192.0.2.2", "2001:db8::2"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
-# Prints how many of 8 connections to each port get through, for each address.
+# Prints, for each address, how many of 8 calls to each port are connected, and how many answered.
 KNOCK = """import json, socket, sys
 hosts, ports = json.loads(sys.argv[1])
 def count(host):
@@ -30,8 +30,15 @@ def count(host):
     for call, port in zip(calls, ports * 8):
         call.setblocking(False); call.connect_ex((host, port))
     closed_port_answers()  # So the earlier calls have had theirs.
-    return sum(call.getsockopt(6, socket.TCP_INFO, 1)[0] in (1, 8) for call in calls)
-print(json.dumps([count(host) for host in hosts]))"""
+    connected = [call for call in calls if call.getsockopt(6, socket.TCP_INFO, 1)[0] in (1, 8)]
+    return len(connected), sum(map(answered, connected))
+def answered(call):
+    try:
+        call.settimeout(120); call.send(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n")
+        return bool(call.recv(1))
+    except ConnectionError:
+        return False
+print(json.dumps([*zip(*map(count, hosts))]))"""
 
 LAUNCHER = """import os, sys
 from tfpatch.workers import Workers, command
@@ -39,7 +46,7 @@ worker = [sys.executable, "-c", sys.argv[1]]
 start = lambda: Workers(worker, 2, grace=0, open_ports=sys.argv[2] == "True")
 sys.exit(command.run(start, restarts=int(sys.argv[3])))"""
 
-WORKER = """import json, os, socket, sys, time
+WORKER = """import contextlib, json, os, socket, sys, threading, time
 config = json.loads(os.environ["TF_CONFIG"])
 index = config["task"]["index"]
 ports = [int(address.split(":")[1]) for address in config["cluster"]["worker"]]
@@ -49,9 +56,15 @@ def pause():
     os.remove(f"go{ports[index]}")
 def listen():
     shares = "TF_GRPC_REUSE_PORT" in os.environ
-    return socket.create_server(
+    server = socket.create_server(
         ("", ports[index]), family=socket.AF_INET6, dualstack_ipv6=True, reuse_port=shares
     )
+    threading.Thread(target=answer, args=[server], daemon=True).start()
+    return server
+def answer(server):
+    calls = []
+    with contextlib.suppress(OSError):
+        while True: calls.append(server.accept()[0]); calls[-1].send(b"hello")
 """
 
 
@@ -87,9 +100,10 @@ class Hosts:
     def drop_ipv6_loopback(self):
         self._ip(self.home, "addr del ::1/128 dev lo")
 
-    def launch(self, code, open_ports=False, restarts=0):
+    def launch(self, code, open_ports=False, restarts=0, privileged=False):
+        user = [] if privileged else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
         arguments = [WORKER + code, str(open_ports), str(restarts)]
-        self.launcher = self._start([*self.home, sys.executable, "-c", LAUNCHER, *arguments])
+        self.launcher = self._start([*self.home, *user, sys.executable, "-c", LAUNCHER, *arguments])
 
     def wait(self):
         """Until both workers pause."""
@@ -102,12 +116,14 @@ class Hosts:
 
     def through(self, caller=None, addresses=HOME):
         knock = [sys.executable, "-c", KNOCK, json.dumps([addresses, self.ports])]
-        return json.loads(subprocess.check_output([*(caller or self.away), *knock]))
+        printed = subprocess.check_output([*(caller or self.away), *knock])
+        self.connected, answered = json.loads(printed)
+        return answered
 
 
 @pytest.fixture
 def hosts(monkeypatch):
-    if not all(map(shutil.which, ["ip", "nsenter", "unshare"])):
+    if not all(map(shutil.which, ["ip", "nsenter", "setpriv", "unshare"])):
         pytest.skip("needs iproute2 and util-linux")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     with contextlib.ExitStack() as stack:
@@ -120,23 +136,23 @@ def test_open_ports_let_another_host_in(hosts):
     assert hosts.through() == [16, 16]
 
 
-def test_no_other_host_gets_in_before_while_or_after_workers_listen_or_at_a_restart(hosts):
-    code = """
-pause(); server = listen(); pause()
-for _ in range(16): server.accept()
-server.close(); pause(); sys.exit(1)"""
-    hosts.launch(code, restarts=1)
-    for stage in ["before", "while", "after"] * 2:
+@pytest.mark.parametrize("privileged", [False, True])
+def test_no_other_host_gets_in_at_any_stage_or_after_a_restart(hosts, privileged):
+    code = "pause(); server = listen(); pause(); server.shutdown(0); pause(); sys.exit(1)"
+    hosts.launch(code, restarts=1, privileged=privileged)
+    for stage in ["before", "listening", "after"] * 2:
         hosts.wait()
         assert hosts.through() == [0, 0], stage
-        if stage == "while":  # The workers go on only when they have had all of these.
+        assert hosts.connected == [0, 0] or not privileged
+        if stage == "listening":
             assert hosts.through(hosts.home, ["127.0.0.1", "::1"]) == [16, 16]
         hosts.go_on()
     assert hosts.launcher.wait() == 1
 
 
 def test_a_worker_that_outlives_the_launcher_stays_guarded(hosts):
-    hosts.launch("import signal; signal.alarm(120); os.setsid(); server = listen(); pause()")
+    code = "import signal; signal.alarm(120); os.setsid(); listen(); pause()"
+    hosts.launch(code, privileged=True)  # Else the calls would wait for the guard to hang up.
     hosts.wait()
     hosts.launcher.kill()
     hosts.launcher.wait()
@@ -179,12 +195,13 @@ def test_a_local_caller_is_not_kept_waiting_for_an_absent_worker():
             assert call.recv(1) == b""
 
 
-@pytest.mark.parametrize("lacks", ["Linux", "the option"])
+@pytest.mark.parametrize("lacks", ["Linux", "the option", "its effect"])
 def test_where_ports_cannot_be_guarded_nothing_starts(here, monkeypatch, lacks):
     if lacks == "Linux":
         monkeypatch.setattr(ports.sys, "platform", "darwin")
-    else:
-        monkeypatch.setattr(ports, "_SO_ATTACH_REUSEPORT_CBPF", 9999)
+    else:  # A number that the kernel does not know, or one that takes any value.
+        option = 9999 if lacks == "the option" else socket.SO_KEEPALIVE
+        monkeypatch.setattr(ports, "_SO_ATTACH_REUSEPORT_CBPF", option)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     with pytest.raises(Error, match="--open-ports"):
         Workers(["touch", "started"], 2)
@@ -192,13 +209,3 @@ def test_where_ports_cannot_be_guarded_nothing_starts(here, monkeypatch, lacks):
     with Workers(["touch", "started"], 2, open_ports=True) as workers:
         list(workers.lines())
     assert (here / "started").exists()
-
-
-@pytest.mark.parametrize(
-    "folder, indent", [("tensorflow/python/distribute", 2), ("keras/src/backend/tensorflow", 4)]
-)
-def test_in_tree_tests_get_this_guard(folder, indent):
-    text = series.load().read(f"{folder}/ports_test_util.py").decode()
-    with open(ports.__file__) as file:
-        assert " ".join(text.split()).endswith(" ".join(file.read().split()))
-    assert f"\n{' ' * indent}return sock\n" in text and "tfpatch" not in text
