@@ -3,56 +3,69 @@
 from __future__ import annotations
 
 from typing import Any
-from typing import Callable
 from typing import Sequence
 
+from keras.src.backend.common import dimensions
 from keras.src.utils.module_utils import tensorflow as tf
 
 
+def size_is_unknown(images: Any, data_format: str) -> bool:
+    if not dimensions.is_symbolic(images):
+        return False
+    axis = -2 if data_format == "channels_first" else -3
+    return images.shape[axis] is None or images.shape[axis + 1] is None
+
+
 def _resample(x: Any, axis: int, length: Any, target: int, method: str) -> Any:
-    """Resizes the central `length` elements of `axis` to `target`."""
-    start = (tf.shape(x)[axis] - length) // 2
+    """Resizes `axis` from `length` to `target`, as `tf.image.resize` does."""
     scale = tf.cast(length, "float32") / target
     centers = (tf.range(target, dtype="float32") + 0.5) * scale
 
     def take(positions: Any) -> Any:
         indices = tf.clip_by_value(tf.cast(positions, "int32"), 0, length - 1)
-        return tf.gather(x, start + indices, axis=axis)
+        return tf.gather(x, indices, axis=axis)
 
     if method == "nearest":
         return take(centers)
-    below, above = tf.floor(centers - 0.5), tf.math.ceil(centers - 0.5)
-    weight = tf.reshape(centers - 0.5 - below, [-1] + [1] * (-axis - 1))
-    low, high = take(below), take(above)
-    return tf.where(
-        weight > 0, low + (high - low) * tf.cast(weight, x.dtype), low
-    )
+    positions = centers - 0.5
+    below = tf.floor(positions)
+    weight = tf.reshape(positions - below, [-1] + [1] * (x.ndim - axis - 1))
+    low, high = take(below), take(tf.math.ceil(positions))
+    return low + (high - low) * tf.cast(weight, x.dtype)
 
 
 def center_crop(
     images: Any,
     size: Sequence[int],
     data_format: str,
-    crop: Callable[[], Any],
-    resize: Callable[[], Any],
     interpolation: str = "bilinear",
 ) -> Any:
-    """Returns `crop()` if the images are at least of `size`, or `resize()`."""
-    axis = -2 if data_format == "channels_first" else -3
-    height, width = tf.shape(images)[axis], tf.shape(images)[axis + 1]
-    fits = (height >= size[0]) & (width >= size[1])
-    shape = images.shape.as_list()
-    shape[axis], shape[axis + 1] = size
-    if not tf.__internal__.get_enclosing_xla_context():
-        images = tf.cond(fits, crop, lambda: tf.cast(resize(), images.dtype))
-        return tf.ensure_shape(images, shape)
-    # XLA would compile both branches, and has no gradient for `resize`. A crop
-    # is a resampling at a scale of 1, so one formula can do both.
-    lengths = (
-        tf.clip_by_value(width * size[0] // size[1], 1, height),
-        tf.clip_by_value(height * size[1] // size[0], 1, width),
-    )
-    for i, target in enumerate(size):
-        length = tf.where(fits, target, lengths[i])
-        images = _resample(images, axis + i, length, target, interpolation)
-    return tf.ensure_shape(images, shape)
+    """Crops images that are at least of `size`, and resizes smaller ones.
+
+    It takes no `cond` and no resizing op: TFLite, forward mode,
+    `vectorized_map` and a gradient under XLA each refuse one of those. Both
+    ways are in the graph, and the one that does not apply gets no images.
+    """
+    axis = images.ndim - (2 if data_format == "channels_first" else 3)
+    shape = list(dimensions.shape(images))
+    height, width = shape[axis : axis + 2]
+    fits = tf.cast((height >= size[0]) & (width >= size[1]), "int32")
+    # The largest box in the proportions of `size`, but no larger than that.
+    rows = tf.clip_by_value(width * size[0] // size[1], 1, size[0])
+    columns = tf.clip_by_value(height * size[1] // size[0], 1, size[1])
+    rows, columns = tf.minimum(rows, height), tf.minimum(columns, width)
+    top, left = (height - rows) // 2, (width - columns) // 2
+    window = (slice(top, top + rows), slice(left, left + columns))
+    box = images[(*[slice(None)] * axis, *window)]
+    whole, small = tf.split(tf.expand_dims(box, 0), [fits, 1 - fits])
+
+    padding: list[Any] = [[0, 0]] * whole.ndim
+    if interpolation != "nearest" and small.dtype != "float64":
+        small = tf.cast(small, "float32")
+    for i, length in ((1, columns), (0, rows)):
+        padding[axis + 1 + i] = [0, size[i] - length]
+        small = _resample(small, axis + 1 + i, length, size[i], interpolation)
+    # Only an empty `whole` is padded, so that its shape allows the `concat`.
+    both = [tf.pad(whole, padding), tf.cast(small, images.dtype)]
+    shape[axis : axis + 2] = size
+    return tf.reshape(tf.concat(both, 0), shape)
