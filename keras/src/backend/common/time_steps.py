@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 from typing import Callable
 
+from keras.src.backend.common import dimensions
+from keras.src.backend.common import row_wise
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.utils.module_utils import tensorflow as tf
@@ -24,16 +26,60 @@ _HARMLESS = frozenset(
         "VariableShape",
     )
 )
+# Once vectorized, these have no gradient, and XLA cannot compile them.
+_RECURRENT = frozenset(("CudnnRNNV3", "StatelessWhile", "While"))
 
 
-def _needs_a_loop(graph: Any) -> bool:
+def _op_types(graph: Any) -> set[str]:
     proto = graph.as_graph_def()
     bodies = [proto.node, *(f.node_def for f in proto.library.function)]
-    ops = {node.op for body in bodies for node in body}
-    # A vectorized loop has no gradient, and XLA cannot compile it.
-    if ops & {"While", "StatelessWhile"}:
-        return True
-    return any(graph.op_def_for_type(op).is_stateful for op in ops - _HARMLESS)
+    return {node.op for body in bodies for node in body}
+
+
+def _only_moves_seeds(graph: Any) -> bool:
+    """Whether all that a step assigns are seeds, whose draws it does not use.
+
+    An RNN with dropout draws its masks in inference too.
+    """
+    assigns = [
+        o for o in graph.get_operations() if o.type == "AssignVariableOp"
+    ]
+    bodies = graph.as_graph_def().library.function
+    if any(n.op == "AssignVariableOp" for f in bodies for n in f.node_def):
+        return False
+    if not all(op.inputs[1].dtype.is_integer for op in assigns):
+        return False
+    drawn = {op.inputs[0].op for op in assigns}
+    for op in graph.get_operations():
+        if any(x.op in drawn for x in op.inputs):
+            drawn.add(op)
+    return not any(y.op in drawn for y in graph.outputs)
+
+
+def _as_one_batch(
+    layer: Any, inputs: Any, mask: Any, training: Any, draws: bool
+) -> Any:
+    """Calls `layer` once, on the rows of all steps."""
+
+    def merged(x: Any) -> Any:
+        steps, rows, *others = dimensions.shape(x)
+        return tf.reshape(x, [steps * rows, *others])
+
+    kwargs = {}
+    if layer._call_has_mask_arg and mask is not None:
+        kwargs["mask"] = merged(mask)
+    if layer._call_has_training_arg:
+        kwargs["training"] = training
+    seeds = [
+        g.state for x in layer._flatten_layers() for g in x._seed_generators
+    ]
+    starts = [tf.convert_to_tensor(seed) for seed in seeds] if draws else []
+    outputs = layer.call(merged(inputs), **kwargs)
+    for seed, start in zip(seeds, starts):  # As far as all steps move it.
+        steps = tf.cast(tf.shape(inputs)[0], start.dtype)
+        seed.assign(start + (tf.convert_to_tensor(seed) - start) * steps)
+    shape = [*dimensions.shape(inputs)[:2], *dimensions.shape(outputs)[1:]]
+    return tf.reshape(outputs, shape)
 
 
 class _StepScope(StatelessScope):
@@ -62,8 +108,14 @@ def _value(scope: Any, variable: Any) -> Any:
     return tf.cast(tf.convert_to_tensor(value), variable.dtype)
 
 
-def map_in_order(layer: Any, step: Callable[[Any], Any], inputs: Any) -> Any:
-    """Stacks `step(i)` for each row of `inputs`, one after the other.
+def unless_vectorizable(
+    layer: Any,
+    step: Callable[[Any], Any],
+    inputs: Any,
+    mask: Any,
+    training: Any,
+) -> Any:
+    """Stacks `step(i)` for each step of `layer`'s time-major `inputs`.
 
     Returns `None` if `step` changes no state, adds no loss to `layer` and holds
     no loop, so that the caller is free to vectorize it.
@@ -92,8 +144,21 @@ def map_in_order(layer: Any, step: Callable[[Any], Any], inputs: Any) -> Any:
         lambda i: run(i, {})[:2], autograph=False
     ).get_concrete_function(tf.TensorSpec((), "int32"))
     output, losses = trial.structured_outputs
-    if not (losses or assigned or _needs_a_loop(trial.graph)):
+    types = _op_types(trial.graph)
+    changes = {
+        op
+        for op in types - _HARMLESS - _RECURRENT
+        if trial.graph.op_def_for_type(op).is_stateful
+    }
+    if not (losses or assigned or changes or types & _RECURRENT):
         return None
+    if (
+        types & _RECURRENT
+        and not (losses or assigned or changes - {"AssignVariableOp"})
+        and row_wise.is_row_wise(layer.layer)
+        and _only_moves_seeds(trial.graph)
+    ):
+        return _as_one_batch(layer.layer, inputs, mask, training, bool(changes))
 
     def body(i: Any, rows: Any, totals: Any, state: Any) -> Any:
         row, losses, state = run(i, state)

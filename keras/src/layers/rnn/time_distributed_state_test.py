@@ -1,3 +1,5 @@
+import pytest
+
 from keras.src import layers
 from keras.src import models
 from keras.src import ops
@@ -41,6 +43,76 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
 
     def test_an_inner_loop(self):
         self.check(layers.SimpleRNN(2), inner_shape=(2, 3))
+
+    @pytest.mark.slow
+    def test_an_inner_loop_under_xla(self):
+        self.check(layers.LSTM(2), jit_compile=True, inner_shape=(2, 3))
+
+    @pytest.mark.slow
+    def test_an_inner_loop_that_draws(self):
+        self.check(layers.SimpleRNN(2, dropout=0.5), inner_shape=(2, 3))
+
+    def loops(self, inner, training=False):
+        layer = layers.TimeDistributed(inner)
+        layer.build((None, None, 2, 3))
+        traced = trace(
+            lambda x: layer(x, training=training), (None, None, 2, 3)
+        )
+        graph = traced.get_concrete_function().graph
+        own = {op.name for op in graph.get_operations() if "While" in op.type}
+        bodies = graph.as_graph_def().library.function
+        nested = [n for f in bodies for n in f.node_def if "While" in n.op]
+        self.assertNotIn("pfor", " ".join(own))
+        return len(own) + len(nested)
+
+    def test_an_rnn_takes_all_steps_as_one_batch(self):
+        x = layers.Input((2, 3))
+        y = layers.Bidirectional(layers.SimpleRNN(2))(layers.Masking()(x))
+        self.assertEqual(self.loops(layers.LSTM(2, dropout=0.5)), 1)
+        self.assertEqual(self.loops(models.Model(x, layers.Dense(2)(y))), 2)
+
+    def test_an_rnn_that_draws_goes_step_by_step(self):
+        self.assertEqual(self.loops(layers.SimpleRNN(2, dropout=0.5), True), 2)
+
+    def test_statistics_before_an_rnn_go_step_by_step(self):
+        inner = [layers.BatchNormalization(), layers.SimpleRNN(2)]
+        self.assertEqual(self.loops(models.Sequential(inner), True), 2)
+
+    def test_inference_moves_the_seeds_as_far_as_eagerly(self):
+        layer = layers.TimeDistributed(layers.SimpleRNN(2, dropout=0.5))
+        shape = (None, None, 2, 3)
+        layer.build(shape)
+        x = floats(2, 3, 2, 3)
+        self.assertLikeEager(layer, x, shapes=[shape], layer=layer)
+
+    def test_an_rnn_with_other_numbers_of_rows_and_steps(self):
+        layer = layers.TimeDistributed(layers.GRU(2, return_sequences=True))
+        masked = dimensions_test_util.RELEASE >= (3, 9)
+        self.assertLikeEager(
+            lambda x: layer(x, mask=x[..., 0] > 0.3 if masked else None),
+            floats(2, 5, 4, 3),
+            floats(3, 1, 2, 3),
+            shapes=[(None, None, None, 3)],
+        )
+
+    def test_layers_that_mix_rows_see_one_step_at_a_time(self):
+        class SimpleRNN(layers.SimpleRNN):
+            def call(self, x):
+                return super().call(x - ops.mean(x, axis=0))
+
+        def centered(x):
+            return x - ops.mean(x, axis=0)
+
+        for inner in (
+            SimpleRNN(2),
+            layers.SimpleRNN(2, activation=centered),
+            models.Sequential([layers.SimpleRNN(2), layers.Softmax(axis=0)]),
+        ):
+            self.assertLikeEager(
+                layers.TimeDistributed(inner),
+                floats(2, 3, 2, 3),
+                shapes=[(None, None, 2, 3)],
+            )
 
     def test_stateless_call(self):
         inner = [
