@@ -14,6 +14,8 @@
 # ==============================================================================
 """Tests for keyword arguments of a function under `recompute_grad`."""
 
+import types
+
 from absl.testing import parameterized
 
 from tensorflow.python.compat import v2_compat
@@ -59,6 +61,23 @@ class RecomputeKeywordsTest(test.TestCase, parameterized.TestCase):
 
     self.assertAllEqual(gradient(constant_op.constant(2.0)), 12.0)
     self.assertEqual(seen, [(True, None)] * 2)
+
+  @parameterized.named_parameters(*_MODES)
+  def test_containers_that_nest_cannot_rebuild(self, compile_fn):
+
+    @custom_gradient.recompute_grad
+    def f(x, frozen, unsortable):
+      return x * frozen["scale"] * unsortable[1]
+
+    @compile_fn
+    def gradient(x):
+      frozen = types.MappingProxyType({"scale": constant_op.constant(3.0)})
+      with backprop.GradientTape() as tape:
+        tape.watch(x)
+        y = f(x, frozen=frozen, unsortable={1: 5.0, "a": 0})
+      return tape.gradient(y, x)
+
+    self.assertAllEqual(gradient(constant_op.constant(2.0)), 15.0)
 
   @parameterized.named_parameters(*_MODES)
   def test_tensors_and_variables_get_gradients(self, compile_fn):

@@ -10,7 +10,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
-import warnings
 from typing import Any
 from typing import Iterator
 from typing import Sequence
@@ -24,6 +23,8 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.tensorflow import internals
 from keras.src.backend.tensorflow.compiled_call import assignments
+from keras.src.backend.tensorflow.compiled_call import recomputation_arguments
+from keras.src.backend.tensorflow.compiled_call import recomputation_draws
 from keras.src.backend.tensorflow.compiled_call import trace_state
 from keras.src.backend.tensorflow.compiled_call import tracing
 
@@ -127,32 +128,6 @@ def _after_reads(results: list[Any], ops: list[Any]) -> list[Any]:
     ]
 
 
-def _seeds(ops: list[Any]) -> set[tuple[int, int]]:
-    """The seeds of those `ops` that keep a random stream of their own."""
-    return {
-        (op.get_attr("seed"), op.get_attr("seed2"))
-        for op in ops
-        if any(attr.name == "seed2" for attr in op.op_def.attr)
-        and not (op.type.startswith("CudnnRNN") and not op.get_attr("dropout"))
-    }
-
-
-def _warn_of_new_draws(ops: list[Any], first_graph: Any) -> None:
-    """Two ops draw alike only if they have the same seeds, other than zeros."""
-    seeds = _seeds(ops)
-    if seeds and first_graph is not None:
-        first = _seeds(list(set(first_graph.get_operations()) - set(ops)))
-        seeds -= first - {(0, 0)}
-    if seeds:
-        warnings.warn(
-            "A rematerialized function draws from `tf.random`, which gives "
-            "other values when the backward pass runs it again. A gradient "
-            "that depends on them is wrong. Use `keras.random` with a "
-            "`SeedGenerator`, or pass the values in as an argument.",
-            stacklevel=2,
-        )
-
-
 class _Run:
     """One call of a function, from flat inputs to flat outputs and losses."""
 
@@ -160,16 +135,24 @@ class _Run:
         self._f, self._arguments = f, (args, kwargs)
         # For TensorFlow's error about a second derivative.
         self.__name__ = getattr(f, "__name__", type(f).__name__)
-        self._leaves = tf.nest.flatten(self._arguments)
-        # A copy, since `f` may change a list that it is given.
-        self._structure = tf.nest.pack_sequence_as((args, kwargs), self._leaves)
+        take_apart = recomputation_arguments.take_apart
+        by_position = [take_apart(x) for x in args]
+        by_keyword = {key: take_apart(x) for key, x in kwargs.items()}
         # A keyword that has no tensor in it stays the very object.
-        self._plain = {
-            key: value
-            for key, value in kwargs.items()
-            if not any(map(_has_gradient, tf.nest.flatten(value)))
-        }
-        positional = len(tf.nest.flatten(args))
+        self._keywords = [
+            key
+            for key, parts in by_keyword.items()
+            if any(map(_has_gradient, parts.leaves))
+        ]
+        self._leaves, self._build = recomputation_arguments.joined(
+            [*by_position, *map(by_keyword.__getitem__, self._keywords)], list
+        )
+        positional = sum(len(parts.leaves) for parts in by_position)
+        self.hides_inputs = any(
+            map(
+                recomputation_arguments.hides_tensors, self._leaves[:positional]
+            )
+        )
         self._inputs = {
             index: _mask(leaf)
             for index, leaf in enumerate(self._leaves)
@@ -224,9 +207,10 @@ class _Run:
         return [*results, *self._losses.values()] or [tf.zeros(())]
 
     def _arguments_from(self, inputs: Sequence[Any]) -> Any:
-        leaves = _with(self._leaves, self._inputs, inputs)
-        args, kwargs = tf.nest.pack_sequence_as(self._structure, leaves)
-        return args, {**kwargs, **self._plain}
+        values = self._build(_with(self._leaves, self._inputs, inputs))
+        args, kwargs = self._arguments
+        keywords = dict(zip(self._keywords, values[len(args) :]))
+        return values[: len(args)], {**kwargs, **keywords}
 
     def _swap_losses(self, results: Sequence[Any]) -> None:
         """Puts losses that have a gradient in the place of the first run's."""
@@ -258,7 +242,8 @@ class _Run:
         results += [losses.get(*first) for first in self._losses.items()]
         if graph is not None:
             ops = graph.get_operations()[start:]
-            _warn_of_new_draws(ops, self._assigned.graph)
+            first_graph = self._assigned.graph
+            recomputation_draws.warn_of_new_draws(ops, results, first_graph)
             results = _after_reads(results, ops)
         return results or [tf.zeros(())]
 
@@ -276,7 +261,9 @@ def _call(f: Any, args: Any, kwargs: Any) -> Any:
     # A stateless scope's values are no inputs, so they would get no gradient.
     if trace_state.stateless_scope() is not None or tracing.in_scratch_graph():
         return f(*args, **kwargs)
-    return _Run(f, args, kwargs).result()
+    run = _Run(f, args, kwargs)
+    # Nor would tensors in an argument that cannot be made again.
+    return f(*args, **kwargs) if run.hides_inputs else run.result()
 
 
 def recompute_grad(f: Any) -> Any:

@@ -1,6 +1,8 @@
 """Tests that a model gives with `remat` what it gives without."""
 
+import collections
 import gc
+import types
 import weakref
 
 import numpy as np
@@ -252,6 +254,93 @@ class RematTest(law.TestCase):
         with self.assert_no_warning():
             for _ in range(2):
                 self.assertAllClose(*step(x, 1))
+
+    def traced_gradient(self, f):
+        @tf.function(
+            autograph=False, input_signature=[tf.TensorSpec([None, 4])]
+        )
+        def gradient(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = remat(f)(x)
+            return tape.gradient(y, x)
+
+        return gradient(tf.ones((4, 4)))
+
+    def test_no_warning_if_the_gradient_needs_no_draw(self):
+        w, level = tf.Variable(2.0), tf.Variable(0.1, trainable=False)
+
+        def noise(x):
+            return tf.random.normal(tf.shape(x))
+
+        for f in (
+            lambda x: 2 * x + tf.random.normal(()),
+            lambda x: w * x + level * tf.tanh(noise(x)),
+            lambda x: tf.reshape(4 * (x - noise(x)) / 2, [-1])[::-1],
+            lambda x: x + x * tf.ones(tf.shape(x + noise(x))),
+            lambda x: 2 * x + tf.stop_gradient(tf.round(x + noise(x)) - x),
+            lambda x: [2 * x, (x + noise(x)) ** 2][0],
+        ):
+            with self.assert_no_warning():
+                self.assertAllClose(self.traced_gradient(f), np.full((4, 4), 2))
+
+    def test_warning_if_the_gradient_needs_a_draw(self):
+        w, plain = tf.Variable(2.0), tf.Variable(0.0, trainable=False)
+
+        def through_a_variable(x):
+            plain.assign(tf.random.normal(()))
+            return x * plain
+
+        def coins():
+            return tf.random.normal([4]) > 0
+
+        for f in (
+            lambda x: x * tf.random.normal(()) + 1,
+            lambda x: x + w * tf.random.normal(()),
+            lambda x: tf.tanh(x + tf.random.normal(())),
+            lambda x: x / (9 + tf.random.normal(())),
+            lambda x: tf.where(coins(), x, 0.0),
+            lambda x: x * tf.cast(tf.size(tf.where(coins())), "float32"),
+            lambda x: tf.cond(coins()[0], lambda: x, lambda: -x),
+            through_a_variable,
+        ):
+            with self.assertWarnsRegex(UserWarning, "draws from `tf.random`"):
+                self.traced_gradient(f)
+
+    @parameterized.product(compiled=[False, True], by_keyword=[False, True])
+    def test_containers_that_nest_cannot_rebuild(self, compiled, by_keyword):
+        class Named(collections.UserDict):
+            def __init__(self, *, a):
+                super().__init__(a=a)
+
+        def cycle(a):
+            container = {"a": a}
+            container["self"] = container
+            return container
+
+        f = remat(lambda x, held: x * held[0]["a"] * held[1])
+
+        def gradients(make, a):
+            x, b = tf.constant(2.0), tf.constant(5.0)
+            with tf.GradientTape() as tape:
+                tape.watch([x, a] if tf.is_tensor(a) else [x])
+                held = [make(a=a), b]
+                y = f(x, held=held) if by_keyword else f(x, held)
+            return tape.gradient(y, [x, a] if tf.is_tensor(a) else [x])
+
+        def run(make, a):
+            step = lambda: gradients(make, a())  # noqa: E731
+            return (tf.function(step, autograph=False) if compiled else step)()
+
+        makers = [
+            lambda a: types.MappingProxyType({"a": a}),
+            lambda a: {"a": a, 1: None},
+        ]
+        for make in (*makers, Named, cycle):
+            self.assertAllClose(run(make, lambda: 3.0), [15.0])
+        # As on stock, other keywords hide their tensors from the tape.
+        for make in makers if by_keyword else (*makers, Named, cycle):
+            self.assertAllClose(run(make, lambda: tf.constant(3.0)), [15, 10])
 
     def test_cudnn_without_dropout_draws_nothing(self):
         def rnn(x):
