@@ -39,6 +39,35 @@ class Views(PyDataset):
         return self.batches[index]
 
 
+def from_generator(x, y):
+    batches = Views(x, y).batches
+    spec = tf.TensorSpec((None, 16))
+    return tf.data.Dataset.from_generator(
+        lambda: batches, output_signature=({"x": spec}, spec)
+    )
+
+
+def from_numpy_function(x, y):
+    def load(i):
+        rows = lambda i: (x[4 * i :][:4], y[4 * i :][:4])  # noqa: E731
+        pair = tf.numpy_function(rows, [i], ["float32"] * 2)
+        features, targets = (tf.ensure_shape(z, (4, 16)) for z in pair)
+        return {"x": features}, targets
+
+    return tf.data.Dataset.range(40).map(load).prefetch(1)
+
+
+def cut_again(x, y):
+    return from_generator(x, y).map(lambda x, y: ({"x": x["x"][:2]}, y[:2]))
+
+
+def behind_another_dataset(x, y):
+    inner = from_generator(x, y)
+    outer = tf.data.Dataset.from_tensors(inner).flat_map(lambda inner: inner)
+    outer.inner = inner  # Its generator goes when it does.
+    return outer
+
+
 def first_batch(source, strategy):
     """The features that the replicas get first, put together again."""
     epochs = trainer.TFEpochIterator(x=source, distribute_strategy=strategy)
@@ -51,6 +80,9 @@ class PythonBatchesTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("py_dataset", Views),
         ("generator", lambda x, y: (batch for batch in Views(x, y).batches)),
+        ("from_generator", from_generator),
+        ("numpy_function", from_numpy_function),
+        ("behind_another_dataset", behind_another_dataset),
     )
     def test_arrays_are_not_overwritten(self, source):
         originals = np.random.RandomState(0).randn(2, 160, 16).astype("float32")
@@ -68,6 +100,30 @@ class PythonBatchesTest(parameterized.TestCase):
             return weights
 
         util.assert_like_one_device(case)
+
+    def test_pieces_that_a_pipeline_cuts_are_not_overwritten(self):
+        originals = np.random.RandomState(0).randn(2, 160, 16).astype("float32")
+        arrays, strategy = aligned(originals), util.mirrored(2)
+        with strategy.scope():
+            inputs = layers.Input((16,), name="x")
+            model = models.Model({"x": inputs}, layers.Dense(16)(inputs))
+            model.compile("sgd", "mse", steps_per_execution=2)
+        util.fit(model, cut_again(*arrays))
+        np.testing.assert_array_equal(arrays, originals)
+
+    def test_pipelines_that_borrow_nothing_get_no_stage(self):
+        source = from_generator(*np.zeros((2, 160, 16), "float32"))
+        for dataset in (
+            source.batch(2).map(lambda x, y: (x, y[:1])).prefetch(1),
+            source.padded_batch(2),
+            source.cache(),
+            tf.data.Dataset.from_tensors(tf.ones((4, 2))).repeat(3),
+        ):
+            epochs = trainer.TFEpochIterator(
+                x=dataset, distribute_strategy=util.mirrored(2)
+            )
+            distributed = epochs._distributed_dataset
+            self.assertIs(distributed._original_dataset, dataset)
 
     def test_an_adapter_may_distribute_its_own_dataset(self):
         class Distributing(generator_data_adapter.GeneratorDataAdapter):
