@@ -13,6 +13,7 @@ _NAME = "unshared"
 # What these stages give is memory of their own.
 _FILLED = {"BatchDataset", "PaddedBatchDataset", "ParallelBatchDataset"}
 _PYTHON = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
+_HIDDEN = "another dataset, whose stages are out of sight"
 # These can cut a piece that no longer shows that it is borrowed.
 _CUTS = {"RebatchDataset", "Slice", "Split", "SplitV", "StridedSlice", "Unpack"}
 # The copying ops raise on other numbers, such as float8. No string is borrowed.
@@ -31,10 +32,13 @@ def _last_steps(dataset: Any) -> Iterator[str]:
     if kind == "CacheDataset" and tf.get_static_value(dataset._filename) == b"":
         return  # No op writes over what a cache still holds.
     yield kind
+    specs = tf.nest.flatten(dataset.element_spec)
+    if any(isinstance(spec, tf.data.DatasetSpec) for spec in specs):
+        yield _HIDDEN
     for wrapper in dataset._functions():
         function = wrapper.function
-        if any(x.dtype == tf.variant for x in function.inputs):
-            yield "PyFunc"  # Another dataset, whose stages are out of sight.
+        if any(x.dtype == tf.variant for x in function.captured_inputs):
+            yield _HIDDEN
         graph = function.graph.as_graph_def()
         for body in (graph.node, *(f.node_def for f in graph.library.function)):
             yield from (node.op for node in body)
@@ -51,11 +55,11 @@ def unshared(dataset: Any, adapter: Any, strategy: Any) -> Any:
     if not isinstance(dataset, tf.data.Dataset):  # It is distributed already.
         return dataset
     steps = set(_last_steps(dataset))
-    if not steps & _PYTHON:
+    if not (steps & _PYTHON or _HIDDEN in steps):
         return dataset
 
     def own(x: Any) -> Any:
-        if steps & _CUTS:
+        if steps & _CUTS and steps & _PYTHON:
             return tf.raw_ops.DeepCopy(x=x)
         return tf.raw_ops.Snapshot(input=x)  # It passes on what is not shared.
 

@@ -117,6 +117,9 @@ class PythonBatchesTest(parameterized.TestCase):
             source.batch(2).map(lambda x, y: (x, y[:1])).prefetch(1),
             source.padded_batch(2),
             source.cache(),
+            tf.data.Dataset.from_tensors(tf.ragged.constant([[1], []])).map(
+                lambda x: x + 1
+            ),
             tf.data.Dataset.from_tensors(tf.ones((4, 2))).repeat(3),
         ):
             epochs = trainer.TFEpochIterator(
