@@ -32,6 +32,7 @@ def subjects() -> dict[str, tuple[Callable[[Any], Any], tuple[int, ...]]]:
         "TimeDistributed(BatchNormalization)": training(
             over_time(layers.BatchNormalization()), SEQUENCES
         ),
+        "TimeDistributed(LSTM)": training(over_time(layers.LSTM(32)), (16, 16, 12, 16)),
         "ConvLSTM1D": training(layers.ConvLSTM1D(8, 3), (4, 8, 256, 8)),
         "CenterCrop": training(layers.CenterCrop(96, 96), IMAGES),
         "RandomCrop": training(layers.RandomCrop(96, 96), IMAGES),

@@ -118,5 +118,10 @@ def recurrent_layers_on_any_batch():
     return _any_batch(lambda x: model(x, training=True), _x(2, 3, 4, 2))
 
 
+def center_crop_on_any_size():
+    spec = tf.TensorSpec([None, None, None, 3])
+    return tf.function(layers.CenterCrop(4, 5), [spec], autograph=False)(_x(2, 8, 9, 3))
+
+
 def one_hot_layer():
     return layers.CategoryEncoding(4, "one_hot")(tf.constant([[1], [3]]))

@@ -1,5 +1,7 @@
 """Programs through the lines of the patches for recomputed and custom gradients."""
 
+import types
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -27,6 +29,17 @@ def recomputed_dense():
 def recomputed_with_an_eager_keyword():
     f = tf.recompute_grad(lambda x, power: x**power)
     return _gradients(lambda x: f(x, power=2), [], compiled=False)
+
+
+def recomputed_with_a_read_only_mapping():
+    f = tf.recompute_grad(lambda x, options: x ** options["power"])
+    options = types.MappingProxyType({"power": 2})
+    return _gradients(lambda x: f(x, options=options), [], compiled=False)
+
+
+def recomputed_with_added_noise():
+    f = tf.recompute_grad(lambda x: 2 * x + tf.random.normal(()))
+    return _gradients(f, [], compiled=True)
 
 
 def recomputed_dropout_with_its_seed_put_back():

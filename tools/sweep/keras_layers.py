@@ -197,6 +197,9 @@ for _inner in (new("Dense", 2), new("Dropout", 0.5), new("BatchNormalization")):
     case("TimeDistributed", "abC", layer=_inner)
 case("TimeDistributed", "abhwC", layer=new("Conv2D", 2, 3))
 case("TimeDistributed", "abhC", layer=new("SimpleRNN", 2))
+# From Keras 3.14, stock is right only for as many steps as rows.
+case("TimeDistributed", "aaC", layer=new("Dense", 2))
+case("TimeDistributed", "aahC", layer=new("LSTM", 2))
 
 # Preprocessing
 
