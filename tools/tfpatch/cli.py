@@ -15,13 +15,13 @@ from tfpatch.series import Series
 
 
 def _wheel(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import download, swap
+    from tfpatch.wheels import download, swap
 
     options = download.platform_options(args.platform, args.python_version)
     if options and args.install:
         raise Error("--install is for this machine; drop --platform and --python-version")
     if args.fork:
-        from tfpatch import fork
+        from tfpatch.checkouts import fork
 
         built = fork.build(series, args.fork, args.since, args.sources, args.out, options)
     else:
@@ -60,15 +60,15 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     from tfpatch import run
 
     command = _command(args, "run")
-    if args.restarts is not None and args.workers is None:
-        raise Error("--restarts starts workers again; add --workers N")
+    given = {name: getattr(args, name) for name in ("restarts", "grace", "open_ports")}
+    options = {name: value for name, value in given.items() if value is not None}
+    if options and args.workers is None:
+        raise Error(f"--{next(iter(options)).replace('_', '-')} is for workers; add --workers N")
     env = run.environment(
         series, args.without, args.stock, args.edit, args.fork, args.since, args.only
     )
     if args.workers is not None:
-        from tfpatch import workers
-
-        return workers.run(run.resolved(command, env), args.workers, env, args.restarts or 0)
+        return run.on_workers(series, command, env, args.workers, **options)
     return run.execute(command, env, become=args.own_process)
 
 
@@ -76,7 +76,7 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
     import msgspec
 
     from tfpatch import installed, run
-    from tfpatch.verify.runs import Arm
+    from tfpatch.verify.arm import Arm
 
     command = _command(args, "verify")
     # A wrapper can drop the hook from PYTHONPATH. The script would then train, and save.
@@ -104,7 +104,7 @@ def _verify(series: Series, args: argparse.Namespace) -> int:
 
 
 def _status(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch.status import render, report
+    from tfpatch.reports.status import render, report
 
     result = report(series)
     print(json.dumps(result, indent=2) if args.json else render(result, args.all))
@@ -112,25 +112,26 @@ def _status(series: Series, args: argparse.Namespace) -> int:
 
 
 def _check(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import check, installed
+    from tfpatch import installed
+    from tfpatch.reports import check
 
     return check.run(installed.find(series), series.bugs)
 
 
 def _edit(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import workspace
+    from tfpatch.editing import workspace
 
     return workspace.edit(series, args.dir, args.sources, args.add)
 
 
 def _refresh(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import refresh
+    from tfpatch.editing import refresh
 
     return refresh.run(series, args.dir)
 
 
 def _export(series: Series, args: argparse.Namespace) -> int:
-    from tfpatch import export
+    from tfpatch.checkouts import export
 
     return export.run(series, args.checkout, args.patches, args.branch, everything=args.all)
 
@@ -140,10 +141,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="tfpatch", description="Fixes for compiled and distributed TensorFlow and Keras."
     )
     parser.add_argument("--version", action="version", version=f"tfpatch {__version__}")
-    parser.add_argument(
-        "--series", type=Path, default=series_lib.DEFAULT_ROOT, metavar="DIR",
-        help="the folder of another series.toml",
-    )  # fmt: skip
+    parser.add_argument("--series", metavar="DIR", help="the folder of another series.toml")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(handler: object, name: str, summary: str) -> argparse.ArgumentParser:
@@ -185,6 +183,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--since", metavar="REF", help="the fork's base; default: its release tag")
     run.add_argument("--workers", type=int, metavar="N", help="start N workers on this machine")
     run.add_argument("--restarts", type=int, metavar="K", help="after a failure, up to K times")
+    run.add_argument("--grace", type=float, metavar="S", help="from signal to kill; default: 30")
+    run.add_argument(
+        "--open-ports", action="store_true", default=None, help="let other hosts reach the workers"
+    )
 
     verify.add_argument("--xla", action="store_true", help="default: this and --replicas 2")
     for flag in ("replicas", "workers"):

@@ -235,7 +235,6 @@ class Run(Callback):
         model = self.model
         # The model's next `fit` starts at its own first epoch.
         model._initial_epoch = None
-        worker_files.backed_up.pop(id(model), None)
         if self._saved_epoch is not None:
             _ended[self.backup._run, self._saved_epoch] = model
         for backup in self.backups:
@@ -284,7 +283,6 @@ def resume(
     run = Run(model, listed, model._initial_epoch or initial_epoch)
     before, after = listed[: run.place], listed[run.place :]
     callbacks.callbacks = [run.first, *before, run, *after]
-    worker_files.backed_up[id(model)] = model
     for backup in run.backups:
         backup._run_state = run
         backup._current_epoch = run.first_epoch
