@@ -5,10 +5,10 @@ import pytest
 
 pytest.importorskip("keras", minversion="3.8")
 
-import tensorflow as tf  # noqa: E402
+import tensorflow as tf
 
-from sweep import graph_sweep, graphs, keras_inputs, law, readers  # noqa: E402
-from sweep.graph_sweep import Answer  # noqa: E402
+from sweep import graph_sweep, graphs, keras_inputs, law, readers
+from sweep.graph_sweep import Answer
 
 
 def subject(function):

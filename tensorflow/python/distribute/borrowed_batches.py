@@ -53,9 +53,9 @@ def _last_steps(dataset: Any) -> Iterator[str]:
     return
   if kind in _FILLED or getattr(dataset, "_name", None) == _NAME:
     return
-  if kind == "CacheDataset":
-    if tensor_util.constant_value(dataset._filename) == b"":
-      return  # No op writes over what a cache still holds.
+  if (kind == "CacheDataset" and
+      tensor_util.constant_value(dataset._filename) == b""):
+    return  # No op writes over what a cache still holds.
   yield kind
   specs = nest.flatten(dataset.element_spec)
   if any(isinstance(spec, dataset_ops.DatasetSpec) for spec in specs):
