@@ -88,6 +88,13 @@ def upstream_tests(session: nox.Session, *args: str | Path) -> None:
     session.run(*command, env={"PYTHONPATH": str(ROOT / "tools/ci")})
 
 
+@nox.session(python=False)
+def graphs(session: nox.Session) -> None:
+    """Checks that changed graphs still allow what stock's allowed. Takes a pattern."""
+    command = [sys.executable, "-m", "sweep.graph_sweep", *session.posargs]
+    session.run(*command, env={"PYTHONPATH": str(ROOT / "tools")})
+
+
 @nox.session
 def upstream(session: nox.Session) -> None:
     """Fails if one of upstream's tests passes on stock only. Takes --keras CHECKOUT, and so on."""

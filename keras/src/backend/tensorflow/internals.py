@@ -43,6 +43,7 @@ NAMES = {
     "push_mode": f"{_LIB}:_push_per_thread_mode",
     "read_only_inputs": "python.framework.auto_control_deps_utils:"
     "get_read_only_resource_input_indices_graph",
+    "should_record": "python.eager.record:should_record_backprop",
     "variable_accessed": f"{_VARIABLES}:variable_accessed",
 }
 
