@@ -186,10 +186,11 @@ def test_where_rounding_hides_a_planted_fault_it_cannot_tell(folder):
 
 
 @whole_proof
-def test_the_installed_code_is_checked_and_the_patches_are_offered(folder):
-    text = verify("--replicas=2", PROGRAMS, "scalar_loss", status=1, code="--stock")
+@pytest.mark.parametrize("name, line", [("clipped", "compile("), ("scalar_loss", "def mean_error")])
+def test_the_installed_code_is_checked_and_the_patches_are_offered(folder, name, line):
+    text = verify("--replicas=2", PROGRAMS, name, status=1, code="--stock")
     assert "without the patches" in (text := " ".join(text.split()))
-    assert "The patches cure this" in text and "def mean_error" in text
+    assert "The patches cure this" in text and line in text
 
 
 @whole_proof
