@@ -38,7 +38,7 @@ def _decide(run: Runner, arms: list[Arm]) -> tuple[Trial, list[Result]]:
         held, before = trial.hold(run, arms), results
         results = held.results
         for old, new in zip(before, results, strict=True):
-            if not new.cause and not old.judged:
+            if old.cause and not new.cause:
                 new.verdict, new.help, new.judged = CANNOT_TELL, _OTHER_DRAWS, []
     last = held.judge.number(len(held.judge.plain) - 1)
     unseen = any(result.judged and last not in result.judged for result in results)

@@ -19,7 +19,6 @@ from tensorflow.python.ops import (
     gen_stateless_random_ops_v2,
 )
 
-from tfpatch.verify import places
 from tfpatch.verify.inside import replicas
 from tfpatch.verify.inside.state import ARM, FACTS, PLAN
 from tfpatch.verify.inside.taps import calling
@@ -103,7 +102,7 @@ def _draw(name: str, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "invariant":
         return drawn
     given = dict(zip(inspect.signature(original).parameters, args, strict=False)) | kwargs
-    site = str(zlib.crc32(ascii([who, places.caller(), "normal" in name]).encode()))
+    site = str(zlib.crc32(ascii([who, replicas.line(), "normal" in name]).encode()))
     return tf.cast(_values(name, drawn, given, site), drawn.dtype)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.data.ops import structured_function
 
+from tfpatch.verify import places
 from tfpatch.verify.inside.devices import strategy
 from tfpatch.verify.inside.state import PLAN
 from tfpatch.verify.wrapping import wrap
@@ -17,7 +18,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-_runs: list[None] = []  # Not per thread: each replica has one of its own.
+_runs: list[str] = []  # The script's line at each. Not per thread, since each replica has one.
 
 
 class Local:
@@ -44,6 +45,11 @@ class Local:
 
 def in_run() -> bool:
     return bool(_runs)
+
+
+def line() -> str:
+    """The script's line within the step. A replica's thread does not see the lines around it."""
+    return "" if (found := places.caller()) in _runs else found
 
 
 def in_training() -> bool:
@@ -83,7 +89,7 @@ def _run(place: Local, run: Any, /, fn: Any, args: Any = (), kwargs: Any = None,
             note = functools.partial(_note, place, is_split)
             run(tf.autograph.experimental.do_not_convert(note), (leaf,))
             break
-    _runs.append(None)
+    _runs.append(places.caller())
     try:
         return run(fn, args, kwargs, **k)
     finally:

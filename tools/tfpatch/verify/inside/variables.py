@@ -51,7 +51,9 @@ def save(name: str, variables: Sequence[Any]) -> None:
     with Path(PLAN.scratch, name).open("wb") as file:
         np.save(file, len(variables))
         for values in map(_values, variables):
-            np.save(file, values.view("uint16") if values.dtype.kind == "V" else values)
+            np.save(
+                file, values.view(f"u{values.itemsize}") if values.dtype.kind == "V" else values
+            )
 
 
 def count(name: str) -> int:
@@ -67,4 +69,5 @@ def load(name: str, variables: Sequence[Any]) -> None:
             values, dtype = np.load(file, allow_pickle=True), tf.as_dtype(variable.dtype)
             if not tf.TensorShape(variable.shape).is_compatible_with(values.shape):
                 raise other
-            variable.assign(values.view(dtype.as_numpy_dtype) if dtype == tf.bfloat16 else values)
+            as_bits = values.dtype.kind == "u"  # NumPy's files lack bfloat16 and its kin.
+            variable.assign(values.view(dtype.as_numpy_dtype) if as_bits else values)
