@@ -196,7 +196,7 @@ def _bridged(index: Path, shards: list[Path], parent: Path) -> Iterator[None]:
         link.unlink(missing_ok=True)
 
 
-def _publish(stage: Path, parent: Path) -> None:
+def _publish(stage: Path, parent: Path, renames: bool) -> None:
     # What says that the others are there comes last: an index, a graph.
     found = sorted(
         stage.rglob("*"), key=lambda p: (-len(p.parts), p.suffix == ".json", p)
@@ -205,7 +205,8 @@ def _publish(stage: Path, parent: Path) -> None:
     files = [path for path in found if not path.is_dir()]
     for file in files:
         target = targets[file]
-        if target.is_dir() or (target.exists() and not _can_write(target)):
+        protected = target.exists() and not _can_write(target)
+        if target.is_dir() or (protected and not renames):
             os.close(os.open(target, os.O_WRONLY))  # Raises, with the reason.
         sync(file)
     folders = {parent, *(targets[path] for path in found if path.is_dir())}
@@ -216,17 +217,20 @@ def _publish(stage: Path, parent: Path) -> None:
         if sharded and targets[files[-1]].exists():
             stack.enter_context(_bridged(files[-1], files[:-1], parent))
         for file in files:
-            _replace(file, targets[file])
+            (shutil.move if renames else _replace)(file, targets[file])
         for folder in folders | {targets[f].resolve().parent for f in files}:
             sync(folder)
 
 
 @contextlib.contextmanager
-def staged(path: str | os.PathLike[str]) -> Iterator[str]:
+def staged(
+    path: str | os.PathLike[str], renames: bool = False
+) -> Iterator[str]:
     """Yields a place to write `path`, and moves what is written there.
 
     That may be a file, a folder, or shards beside `path`. After an error,
-    nothing is moved.
+    nothing is moved. A writer that `renames` its own files into place does not
+    write through links or heed modes, so then this does not either.
     """
     if is_special(path) or is_staged(path):
         yield os.fspath(path)
@@ -243,4 +247,4 @@ def staged(path: str | os.PathLike[str]) -> Iterator[str]:
             stage = stack.enter_context(stage_in(home))
         stage = stage or stack.enter_context(stage_in())
         yield os.path.join(stage, name)
-        _publish(stage, parent)
+        _publish(stage, parent, renames)

@@ -15,6 +15,7 @@ import os
 from pathlib import Path
 from typing import Any
 from typing import Callable
+from typing import ContextManager
 from typing import Iterator
 
 from keras.src.backend import config
@@ -87,7 +88,9 @@ def _copy_all(source: Path, target: str) -> None:
 def _lacks_folder(path: str) -> bool:
     """Whether a save is to fail: a folder that is missing may be unmounted."""
     local = local_path(path) or ""
-    needs_one = local.endswith((".keras", "weights.h5", "weights.json"))
+    needs_one = local.endswith(
+        (".keras", "weights.h5", "weights.json", ".tflite")
+    )
     return needs_one and not os.path.isdir(os.path.dirname(local) or ".")
 
 
@@ -114,6 +117,16 @@ def whole_save(save: Callable[..., Any]) -> Callable[..., Any]:
                 raise
 
     return wrapper
+
+
+def staged_export(path: Any, renames: bool = False) -> ContextManager[Any]:
+    """Stages a local export. Other hosts may write parts of a remote one."""
+    is_path = isinstance(path, (str, os.PathLike))
+    if not is_path or file_utils.is_remote_path(path):
+        return contextlib.nullcontext(path)
+    if _lacks_folder(str(path)) and not renames:
+        return contextlib.nullcontext(path)
+    return whole_files.staged(path, renames)
 
 
 def read_text(path: str) -> str | None:

@@ -1,0 +1,66 @@
+"""Lets a layer use its weights as they are now, and not a copy of them.
+
+A copy misses `set_weights` and a checkpoint's restore, and a traced function
+keeps the one that it was traced with.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+from typing import ContextManager
+
+from keras.src.backend import config
+from keras.src.backend.common import AutocastScope
+from keras.src.backend.common.stateless_scope import in_stateless_scope
+from keras.src.utils.module_utils import tensorflow as tf
+
+
+def _leaves_the_process() -> bool:
+    """Whether the graph being traced is a SavedModel's or a dataset's."""
+    from tensorflow.python.saved_model import save_context
+
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        if getattr(graph, "name", "").startswith(("Dataset_", "tf_data_")):
+            return True
+        graph = getattr(graph, "outer_graph", None)
+    return bool(save_context.in_save_context())
+
+
+def scope() -> ContextManager[None]:
+    """A block to read weights in.
+
+    A graph that may be stored or sent away gets constants, so that it needs no
+    variable.
+    """
+    if tf.executing_eagerly() or in_stateless_scope():
+        return contextlib.nullcontext()
+    frozen = _leaves_the_process()
+    return tf.init_scope() if frozen else contextlib.nullcontext()
+
+
+def read(variable: Any) -> Any:
+    """The value of a `tf.Variable`."""
+    with scope():
+        return variable.value()
+
+
+class Statistic:
+    """A weight of `Normalization`, in the shape and dtype that `call` needs.
+
+    A value that is assigned to the attribute takes its place.
+    """
+
+    def __init__(self, weight: str) -> None:
+        self._weight = weight
+
+    def __get__(self, layer: Any, owner: Any = None) -> Any:
+        if layer is None:
+            return self
+        if config.backend() != "tensorflow":
+            raise AttributeError("The layer has not been built.")
+        weight = getattr(layer, self._weight)
+        with scope(), AutocastScope(None):
+            value = tf.reshape(weight.value, list(layer._broadcast_shape))
+            return tf.cast(value, layer.compute_dtype)
