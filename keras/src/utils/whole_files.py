@@ -57,6 +57,13 @@ def sync(path: str | Path) -> None:
             os.close(handle)
 
 
+def _uncache(path: Path) -> None:
+    """Frees the memory that caches a file, for the one that replaces it."""
+    if hasattr(os, "posix_fadvise") and path.is_file():
+        with contextlib.suppress(OSError), open(path, "rb") as f:
+            os.posix_fadvise(f.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def is_special(path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a pipe or a device, which must not be replaced."""
     ordinary = os.path.isfile(path) or os.path.isdir(path)
@@ -241,6 +248,7 @@ def staged(
     # A rename cannot leave its file system.
     real = Path(path).resolve()
     home = next(p for p in (real, *real.parents) if p.is_dir())
+    _uncache(real)
     with contextlib.ExitStack() as stack:
         stage = None
         with _ignoring(*_REFUSED):
