@@ -21,6 +21,7 @@ SECONDS = 40  # For each case.
 SAVES = {
     "save of 4M weights": (1024, "m.keras"),
     "save_weights of 4M weights": (1024, "m.weights.h5"),
+    "backup of 4M weights": (1024, "backup"),
     "save of 300 weights": (8, "m.keras"),
     "save_weights of 300 weights": (8, "m.weights.h5"),
 }
@@ -45,8 +46,15 @@ def model_of(width: int) -> Any:
 
 def save_seconds(width: int, name: str, waiting: bool) -> float:
     """The CPU time of a save over an earlier one, or else the time that it spends in `fsync`."""
+    import keras
+
+    def back_up(folder: str) -> None:
+        backup = keras.callbacks.BackupAndRestore(folder)
+        backup.set_model(model)
+        backup.on_epoch_end(0)
+
     model, waits, fsync = model_of(width), [0.0], os.fsync
-    save = model.save if name.endswith(".keras") else model.save_weights
+    save = {"m.keras": model.save, "m.weights.h5": model.save_weights}.get(name, back_up)
 
     def timed(handle: int) -> None:
         start = time.perf_counter()
