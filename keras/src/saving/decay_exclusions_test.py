@@ -68,10 +68,7 @@ class DecayExclusionsTest(testing.TestCase, parameterized.TestCase):
         model = ones()
         model.compile(halving(var_list=model.weights[:1]))
         loaded = self.reloaded(model, "m.h5")
-        optimizer = loaded.optimizer
-        # Another patch has it built for these weights.
-        optimizer.build(loaded.trainable_weights)
-        self.assertEqual(decayed(loaded, optimizer), [1, 0.5, 0.5, 0.5])
+        self.assertEqual(decayed(loaded, loaded.optimizer), [1, 0.5, 0.5, 0.5])
 
     def test_own_compile(self):
         model = ones(TwoOptimizers)
