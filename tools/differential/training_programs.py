@@ -93,6 +93,12 @@ def compute_loss_scaled_by_hand():
     return _fit(model, batch_size=6)[1]
 
 
+def scalar_loss_over_a_fixed_size():
+    with mirrored().scope():
+        model = _model(loss=lambda y, y_pred: tf.reduce_sum((y - y_pred) ** 2) / 6)
+    return _rounded(_fit(model, batch_size=6)[1])
+
+
 def custom_loop_on_two_replicas():
     strategy = mirrored()
     with strategy.scope():

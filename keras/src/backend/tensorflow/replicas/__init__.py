@@ -9,7 +9,8 @@ A step goes through these modules:
    own, `moments` adds up the statistics of batch normalization, and
    `rnn_states` checks the rows of a stateful RNN.
 4. `loss_shares` weighs each replica's loss by its part of the batch's `counts`.
-   To learn those, the replicas wait for each other in `meetings`.
+   To learn those, the replicas wait for each other in `meetings`. A loss that
+   gives a scalar runs as on `one_device`, on the `whole_batch`.
 5. `gradients` sums the gradients before the optimizer clips them, and `cond`
    lets it update variables in a branch.
 6. `metric_weights` weighs a metric's single number. `metric_calls` keeps a loss

@@ -41,6 +41,11 @@ def on_tpu(strategy: Any) -> bool:
     return isinstance(strategy, _TPU_STRATEGIES)
 
 
+def can_weigh(strategy: Any) -> bool:
+    """Whether there are several replicas, each with a trace of its own."""
+    return internals.replica_count(strategy) > 1 and not on_tpu(strategy)
+
+
 def is_split(data: Any) -> bool:
     """Whether each replica gets a part of `data`, and not all of it."""
     return any(

@@ -22,6 +22,14 @@ NESTED = (
     "`tf.function` from `compute_loss` or from what calls it, or call it "
     "outside the branch; `fit` compiles the whole step."
 )
+NOT_GATHERED = (
+    "A compiled loss returns a scalar, but Keras cannot give it the rows of "
+    "all replicas: it reads a tensor that `call` has left somewhere, cannot be "
+    "traced, or runs in a `tf.function` or `tf.cond` of your own. The "
+    "replicas' scalars are summed as they are, which is right only for a sum "
+    "over a fixed number. Make that tensor an output of the model, or call "
+    "`compute_loss` outside the function or branch."
+)
 JIT = (
     "With `jit_compile=True` on several replicas, each replica's loss is its "
     "own mean, and a step's logs are the mean of the replicas'. Uneven batches "

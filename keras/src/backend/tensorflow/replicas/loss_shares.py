@@ -2,12 +2,12 @@
 
 Keras gives each of N replicas its own mean over N, which adds up only if all
 have as many terms. Here that is multiplied by `N * local count / global count`.
-For equal counts the factor is exactly 1.
+For equal counts the factor is exactly 1. A loss that gives a scalar has no terms
+to count, so it is computed on the whole batch, and each replica takes 1/N.
 """
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 from typing import Callable
 from typing import NamedTuple
@@ -17,26 +17,26 @@ import tensorflow as tf
 from keras.src import ops
 from keras.src import tree
 from keras.src.backend.common import global_state
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.backend.tensorflow.replicas import context
 from keras.src.backend.tensorflow.replicas import counts
 from keras.src.backend.tensorflow.replicas import limits
 from keras.src.backend.tensorflow.replicas import meetings
+from keras.src.backend.tensorflow.replicas import one_device
 from keras.src.backend.tensorflow.replicas import steps
 from keras.src.losses import loss as loss_module
 
 
-def compute_loss(compute: Callable[..., Any], *args: Any) -> Any:
+def compute_loss(model: Any, compute: Callable[..., Any], *args: Any) -> Any:
     """Returns `compute(*args)`; within a step, this replica's share of it."""
+    if model._compile_loss and context.can_weigh(model.distribute_strategy):
+        model._compile_loss.wrap_loss = _CompiledLoss
     step = steps.running()
     if step is None:
         return compute(*args)
     batch = ReplicaBatch(step, args[:3]) if meetings.can_meet() else None
-    outer = current()
-    global_state.set_global_attribute("replica_batch", batch or _Nested(step))
-    try:
+    with one_device.counting_in(batch or _Nested(step)):
         loss = compute(*args)
-    finally:
-        global_state.set_global_attribute("replica_batch", outer)
     # This lasts as long as the replica's thread, which is one step.
     global_state.set_global_attribute("last_replica_batch", batch)
     if batch and not batch.scaled_by_hand and loss.shape.rank == 0:
@@ -65,12 +65,29 @@ def track_loss(metric: Any, loss: Any, sample_weight: Any) -> None:
         metric.update_state(loss, sample_weight=sample_weight)
 
 
+class _CompiledLoss(one_device.Function):
+    """One of the losses of `compile`, in a model that has several replicas."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "original"), name)
+
+    def __call__(self, *args: Any) -> Any:
+        if batch := current():
+            return batch.call(self, args)
+        if in_symbolic_scope() and tf.distribute.in_cross_replica_context():
+            # Keras builds the loss, and needs only the shape of its result.
+            if spec := self.trial(args, {}, settle=False).result:
+                return tf.compat.v1.placeholder(spec.dtype, spec.shape)
+        return self.original(*args)
+
+
 class _Output(NamedTuple):
-    """One of the losses of `compile`."""
+    """What one of the losses of `compile` gave."""
 
     value: Any
     reduction: str | None
-    terms: counts.Terms | None  # None for a scalar, which is taken as it is.
+    terms: counts.Terms | None  # None for a scalar, which is a share already.
+    by_hand: bool = False  # Whether the user's code has made it one.
     customized: bool = False  # Whether the user's code handles the value.
     weight: Any = None
     metric: Any = None
@@ -87,6 +104,12 @@ class _Nested:
         self._step = step
         self._terms: dict[int, counts.Terms] = {}
         self._scaled_by_hand = False
+
+    def call(self, loss: _CompiledLoss, args: Any) -> Any:
+        trial = loss.trial(args, {})
+        scalar = trial.gives_scalar() and not trial.terms_rank
+        limits.warn(self._step.model, limits.NOT_GATHERED, scalar)
+        return loss.original(*args)
 
     def add_terms(
         self, loss_fn: Any, values: Any, sample_weight: Any, mask: Any
@@ -105,10 +128,8 @@ class _Nested:
             )
 
     def share(self, compile_loss: Any, total: Any) -> Any:
-        loss_fns = [flat.loss for flat in compile_loss._flat_losses]
+        loss_fns = [_original(flat.loss) for flat in compile_loss._flat_losses]
         counted = [fn for fn in loss_fns if id(fn) in self._terms]
-        if len(counted) < len(loss_fns):
-            _warn_of_scalar(compile_loss)
         self._scaled_by_hand = not counted
         for fn in counted:
             if fn.reduction in counts.MEANS and self._step.split:
@@ -142,9 +163,25 @@ class ReplicaBatch:
         self._split = step.split
         self._replicas = tf.distribute.get_strategy().num_replicas_in_sync
         self._terms: dict[int, counts.Terms] = {}
+        self._whole: list[_CompiledLoss] = []
         self._outputs: list[_Output] = []
         self._counts: list[Any] = []
         self.row_factor: Any = None if step.split else 1
+
+    def call(self, loss: _CompiledLoss, args: Any) -> Any:
+        """Computes a loss on this replica's rows, or a scalar one on all."""
+        trial = loss.trial(args, {})
+        scalar = trial.gives_scalar() and not trial.terms_rank
+        if scalar and not trial.open and meetings.can_meet():
+            self._whole.append(loss)
+            return loss.on_whole_batch(self._step, args, {}) / self._replicas
+        value = loss.original(*args)
+        if trial.result is None and not trial.distributed:
+            terms = self._terms.get(id(loss.original))
+            counted = terms.values if terms else ops.convert_to_tensor(value)
+            scalar = counted.shape.rank == 0
+        limits.warn(self._model, limits.NOT_GATHERED, scalar)
+        return value
 
     def add_terms(
         self, loss_fn: Any, values: Any, sample_weight: Any, mask: Any
@@ -171,9 +208,7 @@ class ReplicaBatch:
         outputs = self._outputs or [
             self._output(compile_loss._flat_losses[0].loss, total)
         ]
-        if any(output.terms is None for output in outputs):
-            _warn_of_scalar(compile_loss)
-        if all(output.terms is None for output in outputs):
+        if all(output.by_hand for output in outputs):
             self.scaled_by_hand = True  # So may the additional losses be.
             self.row_factor = 1
         if self.row_factor is None:
@@ -223,19 +258,21 @@ class ReplicaBatch:
         return counts.unless_empty(value, counts.rows(self._data))
 
     def _output(self, loss_fn: Any, value: Any) -> _Output:
+        if loss_fn in self._whole:
+            return _Output(value, None, None)
+        loss_fn = _original(loss_fn)
+        # There are no terms if it has a `__call__` of its own.
         terms = self._terms.pop(id(loss_fn), None)
-        if terms is None:  # It has a `__call__` of its own.
-            return _Output(self._unless_empty(value), None, None)
-        reduced = loss_fn.reduction not in (None, "none")
-        if (terms.values if reduced else value).shape.rank == 0:
-            terms, value = None, self._unless_empty(value)
-        if terms and reduced and value.shape == (0,):
+        reduced = terms and loss_fn.reduction not in (None, "none")
+        if not terms or (terms.values if reduced else value).shape.rank == 0:
+            return _Output(self._unless_empty(value), None, None, by_hand=True)
+        if reduced and value.shape == (0,):
             value = tf.reduce_sum(value)  # `reduce_values` passed it through.
         customized = type(loss_fn).__call__ is not loss_module.Loss.__call__
         customized |= context.overrides(
             self._model, "train_step", "test_step", "compute_loss"
         )
-        return _Output(value, loss_fn.reduction, terms, customized)
+        return _Output(value, loss_fn.reduction, terms, False, customized)
 
     def _unweighed(self, output: _Output) -> Any:
         value = output.value
@@ -323,15 +360,5 @@ class ReplicaBatch:
         return meetings.meet(self._model, merge, self)
 
 
-def _warn_of_scalar(compile_loss: Any) -> None:
-    if not getattr(compile_loss, "_warned_of_scalar", False):
-        compile_loss._warned_of_scalar = True
-        warnings.warn(
-            "A loss passed to `compile()` returns a scalar. With several "
-            "replicas, a scalar is summed over the replicas as it is, so a "
-            "plain mean gives N times the gradient of one device. Return one "
-            "value per example instead, and Keras will average over the global "
-            "batch. If you already scale it, as `tf.nn.compute_average_loss` "
-            "does, there is nothing to change.",
-            stacklevel=2,
-        )
+def _original(loss: Any) -> Any:
+    return loss.original if isinstance(loss, _CompiledLoss) else loss

@@ -212,6 +212,7 @@ class GlobalBatchTest(parameterized.TestCase):
         ("none", {"loss": losses.MeanSquaredError(None), "penalty": False}),
         ("some_terms", {"loss": positive_only, "rows": 6}),
         ("some_terms_in_step", {"loss": positive_only, "cls": CustomStep}),
+        ("scalar", {"loss": plain_mean}),
         ("only_add_loss", {"loss": None}),
         ("compute_loss", {"cls": CustomLoss}),
         ("train_step", {"cls": CustomStep}),
@@ -346,18 +347,10 @@ class NoSilenceTest(parameterized.TestCase):
         (message,) = warned(util.fit, model, *util.arrays(6))[1]
         self.assertIn("float8", message)
 
-    def test_scalar_mean_of_an_empty_replica_counts_for_nothing(self):
-        def loss_of(strategy):
-            model = compiled(strategy, plain_mean)
-            x, y = util.arrays(5)
-            return model.evaluate(x, y, batch_size=4, verbose=0)
-
-        # Scalars are summed as they are, but additional losses are not.
-        model = compiled(util.one_device(), None)
-        x, y = util.arrays(5)
-        additional = model.evaluate(x, y, batch_size=4, verbose=0)
-        expected = 2 * loss_of(util.one_device()) - additional
-        util.assert_same(loss_of(util.mirrored(2)), expected)
+    def test_scalar_in_a_tf_function_warns(self):
+        model = compiled(util.mirrored(2), plain_mean, DecoratedLoss, False)
+        (message,) = warned(util.fit, model, *util.arrays(6))[1]
+        self.assertIn("returns a scalar", message)
 
     def test_scalar_mean_of_an_empty_replica_in_an_own_step(self):
         class Logs(models.Sequential):
@@ -447,20 +440,6 @@ class NoHarmTest(parameterized.TestCase):
 
         values = strategy.experimental_local_results(strategy.run(step))
         util.assert_same(values, ((2.0, 2.0), (2.0, 2.0)))
-
-    def test_scalar_keeps_its_numbers_and_warns_once(self):
-        def run(strategy):
-            loss = lambda y, y_pred: ops.mean((y - y_pred) ** 2)  # noqa: E731
-            model = compiled(strategy, loss, penalty=False)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                value = model.evaluate(*util.arrays(6), verbose=0)
-                model.test_on_batch(*util.arrays(4))
-            return value, sum("per example" in str(w.message) for w in caught)
-
-        value, warned = run(util.one_device())
-        self.assertEqual(warned, 0)
-        util.assert_same(run(util.mirrored(2)), (2 * value, 1))
 
     def test_one_process_needs_no_collective_to_count(self):
         model = compiled(util.mirrored(2))

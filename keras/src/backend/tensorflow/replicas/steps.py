@@ -111,7 +111,7 @@ def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
     Only here are losses weighed. A custom loop scales as it sees fit.
     """
     strategy = model.distribute_strategy
-    if strategy.num_replicas_in_sync == 1 or context.on_tpu(strategy):
+    if not context.can_weigh(strategy):
         return strategy.run(step_function, args=(data,))
     training = step_function == model.train_step
     if training and any(
