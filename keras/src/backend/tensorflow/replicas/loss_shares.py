@@ -2,8 +2,8 @@
 
 Keras gives each of N replicas its own mean over N, which adds up only if all
 have as many terms. Here that is multiplied by `N * local count / global count`.
-For equal counts the factor is exactly 1. A loss that gives a scalar has no terms
-to count, so it is computed on the whole batch, and each replica takes 1/N.
+For equal counts the factor is exactly 1. A loss that gives a scalar has no
+terms to count, so it is computed on the whole batch, and each takes 1/N.
 """
 
 from __future__ import annotations
@@ -74,10 +74,10 @@ class _CompiledLoss(one_device.Function):
     def __call__(self, *args: Any) -> Any:
         if batch := current():
             return batch.call(self, args)
-        if in_symbolic_scope() and tf.distribute.in_cross_replica_context():
-            # Keras builds the loss, and needs only the shape of its result.
-            if spec := self.trial(args, {}, settle=False).result:
-                return tf.compat.v1.placeholder(spec.dtype, spec.shape)
+        # While Keras builds the loss, it needs only the shape of the result.
+        builds = in_symbolic_scope() and context.in_scope()
+        if builds and (spec := self.trial(args, {}, settle=False).result):
+            return tf.compat.v1.placeholder(spec.dtype, spec.shape)
         return self.original(*args)
 
 

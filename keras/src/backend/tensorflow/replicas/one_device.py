@@ -58,9 +58,9 @@ class Function:
         def call(args: Any) -> Any:
             # A `tf.function` has to capture each replica's own variables.
             default = internals.default_strategy().extended
-            with _set(default, "_retrace_functions_for_each_device", True):
-                with _alone(lambda: None), counting_in(None):
-                    return self.original(*args, **kwargs)
+            retrace = _set(default, "_retrace_functions_for_each_device", True)
+            with retrace, _alone(lambda: None), counting_in(None):
+                return self.original(*args, **kwargs)
 
         return whole_batch.call(step, call, args) if step.split else call(args)
 
@@ -140,10 +140,10 @@ def _alone(notice: Callable[[], None]) -> Iterator[None]:
     index = getattr(tf.distribute.get_replica_context(), "_replica_id", 0)
     _inside.notice = notice
     internals.push_mode(_OnlyReplica(index, notice)._thread_context)
+    watch = _set(strategy, "__class__", _watched(type(strategy)))
     try:
-        with _set(strategy, "__class__", _watched(type(strategy))):
-            with internals.UpdateContext(index):
-                yield
+        with watch, internals.UpdateContext(index):
+            yield
     finally:
         internals.pop_mode()
         _inside.notice = None

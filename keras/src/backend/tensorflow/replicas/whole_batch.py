@@ -87,10 +87,10 @@ def call(step: Any, fn: Callable[[Any], Any], args: Any) -> Any:
         + [len(mask.shape) for mask in masks if mask is not None]
     )
     with contextlib.suppress(Exception):
-        return call_with(lambda s: ([None] * free + s[free:])[: s.rank])
+        return call_with(lambda s: ([None] * free + [*s[free:]])[: s.rank])
     with contextlib.suppress(Exception):
-        return call_with(lambda s: [None] + s[1:])
-    return call_with(lambda s: [s[0] and s[0] * replicas] + s[1:])
+        return call_with(lambda s: [None, *s[1:]])
+    return call_with(lambda s: [s[0] and s[0] * replicas, *s[1:]])
 
 
 def _constant(x: Any) -> Any:
