@@ -118,6 +118,23 @@ def keras_loss_in_a_custom_loop():
     return _on_replicas(lambda: loss(_X, 2 * _X, _X[:, 0]))
 
 
+def even_batch_in_a_custom_loop():
+    strategy, loss = mirrored(), keras.losses.MeanSquaredError()
+    nested = tf.function(tf.nn.compute_average_loss)
+    (batch,) = strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensors(_X))
+    step = tf.function(lambda: strategy.run(lambda x: loss(x, 2 * x) + nested(x), (batch,)))
+    return strategy.experimental_local_results(step())
+
+
+def tf_keras_fit_on_even_batches():
+    with mirrored().scope():
+        dense = tf_keras.layers.Dense(1, kernel_initializer="ones", kernel_regularizer="l2")
+        model = tf_keras.Sequential([dense])
+        model.compile("sgd", "mse")
+    history = model.fit(_X, _X[:, :1], batch_size=4, shuffle=False, verbose=0).history
+    return history, model.get_weights()
+
+
 def keras_metric_with_an_unreduced_loss():
     with mirrored().scope():
         model = _model(keras)

@@ -6,6 +6,7 @@ a float64 scalar otherwise.
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 from typing import NamedTuple
 
@@ -17,6 +18,12 @@ from keras.src.backend.tensorflow.replicas import context
 from keras.src.losses import loss as loss_module
 
 MEANS = ("sum_over_batch_size", "mean", "mean_with_sample_weight")
+try:  # Only patched TensorFlow tells a replica the rows of the others.
+    UNEVEN: Any = importlib.import_module(
+        "tensorflow.python.distribute.uneven_batches"
+    )
+except ImportError:
+    UNEVEN = None
 _SELECTING_OPS = ("Where", "DynamicPartition", "Unique")
 
 
@@ -98,6 +105,12 @@ def factor(count: Any, total: Any, replicas: int) -> Any:
     if tf.is_tensor(total):
         return where(tf.equal(total, 0), 1, replicas * count / total)
     return replicas * count / total if total else 1
+
+
+def uneven_factor(terms: Any = None) -> Any:
+    """The `factor` for a mean of `terms`, as far as TensorFlow knows it."""
+    found = UNEVEN and UNEVEN.factor(terms)
+    return 1 if found is None else found
 
 
 def where(condition: Any, constant: int, other: Any) -> Any:

@@ -62,6 +62,8 @@ def track_loss(metric: Any, loss: Any, sample_weight: Any) -> None:
     else:
         if steps.running():
             loss = counts.unless_empty(loss, sample_weight)
+            if counts.UNEVEN:
+                sample_weight = counts.UNEVEN.weight_of_share(sample_weight)
         metric.update_state(loss, sample_weight=sample_weight)
 
 
@@ -97,7 +99,8 @@ class _Output(NamedTuple):
 class _Nested:
     """Stands for a `ReplicaBatch` in a replica's own function or branch.
 
-    Such a trace can serve other callers too, so its numbers stay as they are.
+    Such a trace can serve other callers too, so it holds no count. Each `Loss`
+    weighs itself there by its rows, if TensorFlow tells them.
     """
 
     def __init__(self, step: steps.Step) -> None:
@@ -122,10 +125,11 @@ class _Nested:
         self, loss_fn: Any, value: Any, weight: Any, metric: Any, y_pred: Any
     ) -> None:
         if metric:
-            metric.update_state(
-                loss_module.unscale_loss_for_distribution(value),
-                sample_weight=tree.flatten(y_pred)[0].shape[0],
-            )
+            rows = tree.flatten(y_pred)[0].shape[0]
+            if rows is not None and counts.UNEVEN:
+                rows = counts.UNEVEN.weight_of_share(rows)
+            value = loss_module.unscale_loss_for_distribution(value)
+            metric.update_state(value, sample_weight=rows)
 
     def share(self, compile_loss: Any, total: Any) -> Any:
         loss_fns = [_original(flat.loss) for flat in compile_loss._flat_losses]
@@ -141,9 +145,10 @@ class _Nested:
     def share_additional(self, loss: Any, scaled: Any) -> Any:
         # Unlike these, a weight regularizer's loss does not depend on rows.
         layers = self._step.model._flatten_layers()
-        if not self._scaled_by_hand and any(layer._losses for layer in layers):
-            self._step.assume_even_rows()
-        return scaled
+        if self._scaled_by_hand or not any(layer._losses for layer in layers):
+            return scaled
+        self._step.assume_even_rows()
+        return counts.times(scaled, counts.uneven_factor())
 
 
 class ReplicaBatch:

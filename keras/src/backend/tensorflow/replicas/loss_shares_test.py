@@ -3,6 +3,7 @@
 import functools
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from keras.src import models
 from keras.src import ops
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.replicas import context
+from keras.src.backend.tensorflow.replicas import counts
 from keras.src.backend.tensorflow.replicas import meetings
 from keras.src.utils import rng_utils
 
@@ -312,6 +314,7 @@ class NoSilenceTest(parameterized.TestCase):
         (message,) = warned(util.fit, model, x, y, epochs=2)[1]
         self.assertIn("not in proportion", message)
 
+    @mock.patch.object(counts, "UNEVEN", None)  # As on stock TensorFlow.
     def test_tf_function_warns_only_of_uneven_batches(self):
         model = compiled(util.mirrored(2), cls=DecoratedLoss, penalty=False)
         self.assertEmpty(warned(util.fit, model, *util.arrays(6))[1])
