@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
 import weakref
 from typing import Any
@@ -72,7 +73,8 @@ class Step:
 
     def assume_even_rows(self) -> None:
         # A nested function's trace also serves later steps, and stays silent.
-        _assume_even_rows.setdefault(self.model, set()).add(self.training)
+        if not counts.UNEVEN:
+            _assume_even_rows.setdefault(self.model, set()).add(self.training)
 
     def check_rows(self) -> None:
         """Warns, after the step, if rows that had to be even were not."""
@@ -126,11 +128,29 @@ def run_step(model: Any, step_function: Callable[[Any], Any], data: Any) -> Any:
     entry = Step(model, data, training)
     _steps.append(entry)
     try:
-        logs = strategy.run(_inlined(step_function), args=(data,))
+        with _creating_variables(model):
+            logs = strategy.run(_inlined(step_function), args=(data,))
     finally:
         _steps.remove(entry)
     entry.check_rows()
     return logs
+
+
+def _creating_variables(model: Any) -> Any:
+    """Lets a model without `call` build in its first step.
+
+    A trace that initializes mirrored variables itself cannot run collectives.
+    """
+
+    def outside_trace(create: Any, **kwargs: Any) -> Any:
+        if not callable(kwargs.get("initial_value")):
+            return create(**kwargs)
+        with tf.init_scope():
+            return create(**kwargs)
+
+    if context.overrides(model, "call"):
+        return contextlib.nullcontext()
+    return tf.variable_creator_scope(outside_trace)
 
 
 def _inlined(fn: Any) -> Any:
