@@ -22,6 +22,7 @@ import warnings
 import numpy as np
 
 from tensorflow.python.distribute import loss_scale_test_util as util
+from tensorflow.python.eager import backprop
 from tensorflow.python.eager import def_function
 from tensorflow.python.eager import test
 from tensorflow.python.framework import constant_op
@@ -99,11 +100,17 @@ class KerasLossTest(util.TestCase):
   def test_py_function(self):
     for keras in _PACKAGES.values():
       loss = _loss_of(keras)
-      total = util.total(
-          util.mirrored(2),
-          lambda f=loss: script_ops.eager_py_func(f, [], dtypes.float32),
-      )
-      self.assertAllClose(total, 3.0)
+
+      def recorded(loss=loss):
+        with backprop.GradientTape():
+          return script_ops.eager_py_func(loss, [], dtypes.float32)
+
+      self.assertAllClose(util.total(util.mirrored(2), recorded), 3.0)
+
+  def test_loss_in_py_function_that_no_tape_records_is_whole(self):
+    if not hasattr(_PACKAGES.get("keras"), "ops"):
+      self.skipTest("This needs Keras 3.8 or later.")
+    self.assertAllClose(self.in_py_function(_loss_of(_PACKAGES["keras"])), 3.0)
 
   def in_py_function(self, body):
     """Returns the mean of `body()` over two replicas, which must not warn."""

@@ -23,13 +23,23 @@ strategy, which reports that number until the body enters a strategy itself, as
 from __future__ import annotations
 
 import inspect
-from typing import Any, Callable
+import itertools
+from typing import Any, Callable, Iterator
 import warnings
 
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 from tensorflow.python.framework import replica_count
 
 _carried = replica_count.carried
+
+
+def _frames() -> Iterator[Any]:
+  frame = inspect.currentframe()
+  while frame is not None:
+    yield frame
+    frame = frame.f_back
 
 
 def _in_metric() -> bool:
@@ -38,14 +48,28 @@ def _in_metric() -> bool:
   Keras and tf-keras are separate packages of any release, so a metric is known
   by its methods. AutoGraph puts a prefix before their names.
   """
-  frame = inspect.currentframe()
-  while frame is not None:
+  for frame in _frames():
     if frame.f_code.co_name.endswith(("update_state", "result")):
       cls = type(frame.f_locals.get("self"))
       if all(hasattr(cls, name) for name in ("update_state", "result")):
         return True
-    frame = frame.f_back
   return False
+
+
+def _trains() -> bool:
+  """Whether a tape records the caller, or a model computes its loss."""
+  return not pywrap_tfe.TFE_Py_TapeSetIsEmpty() or any(
+      frame.f_code.co_name.endswith("compute_loss") for frame in _frames()
+  )
+
+
+def _keras_loss_asks() -> bool:
+  """Whether a `Loss` of Keras 3 is reading the count."""
+  return any(
+      frame.f_code.co_name == "reduce_values"
+      and frame.f_globals.get("__name__") == "keras.src.losses.loss"
+      for frame in itertools.islice(_frames(), 12)
+  )
 
 
 def bind(func: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,15 +82,16 @@ def bind(func: Callable[..., Any]) -> Callable[..., Any]:
   if count is None or callers is None or callers == 1:
     return func
   # The replicas' losses are summed, but their metrics are averaged.
-  state = (1 if _in_metric() else count, callers)
+  trains = _carried.trains if mode is None else _trains()
+  state = (1 if _in_metric() else count, callers, trains)
 
   def bound(*args: Any) -> Any:
-    previous = _carried.num_replicas, _carried.num_callers
-    _carried.num_replicas, _carried.num_callers = state
+    previous = _carried.num_replicas, _carried.num_callers, _carried.trains
+    _carried.num_replicas, _carried.num_callers, _carried.trains = state
     try:
       return func(*args)
     finally:
-      _carried.num_replicas, _carried.num_callers = previous
+      _carried.num_replicas, _carried.num_callers, _carried.trains = previous
 
   return bound
 
@@ -95,7 +120,10 @@ def default_num_replicas() -> int:
   count = _carried.num_replicas
   if count != 1 and replica_count.thread_mode(ops.get_default_graph()):
     return 1
-  return count
+  # Such a loss is a value to log, or that of a loop of the body's own. A trace
+  # would keep the number for other callers.
+  logged = not _carried.trains and context.executing_eagerly()
+  return 1 if logged and _keras_loss_asks() else count
 
 
 def check_collective() -> None:

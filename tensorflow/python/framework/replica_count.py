@@ -33,6 +33,8 @@ class _Carried(threading.local):
 
   # What the default strategy reports while no strategy has been entered.
   num_replicas = 1
+  # Whether the body's result can be differentiated, or is a model's loss.
+  trains = True
   # The number of replicas that run the body.
   num_callers = 1
   # The number of replicas that run the body of a `tf.numpy_function`.

@@ -17,10 +17,10 @@ MISJUDGED = (
 )
 NESTED = (
     "`compute_loss` runs inside a `tf.function` or `tf.cond` of your own, "
-    "where a replica cannot learn the others' counts. With an uneven batch, a "
-    "mask or weights, the loss then differs from one device's. Remove the "
-    "`tf.function` from `compute_loss` or from what calls it, or call it "
-    "outside the branch; `fit` compiles the whole step."
+    "where a replica cannot learn the others' counts. With a mask or weights, "
+    "or an uneven batch on stock TensorFlow, the loss then differs from one "
+    "device's. Remove the `tf.function` from `compute_loss` or from what "
+    "calls it, or call it outside the branch; `fit` compiles the whole step."
 )
 NOT_GATHERED = (
     "A compiled loss returns a scalar, but Keras cannot give it the rows of "
@@ -41,16 +41,6 @@ OVERWRITTEN = (
     "Each replica overwrites its own copy of variables such as the scales of "
     "float8 layers, so the copies drift apart and the first one is saved. "
     "Train such layers on one device, or without float8."
-)
-IGNORED_CLASS = (
-    "As a metric on several replicas, a loss with `ignore_class` is weighed by "
-    "each replica's rows, not by the terms that it keeps, so its log is "
-    "approximate. Read the log of the compiled loss instead, which is exact."
-)
-SHARED_METRICS = (
-    "Under this strategy the replicas share the metrics' variables, and each "
-    "adds the earlier batches again, so the logs are wrong. The weights are "
-    "not affected. Use `MirroredStrategy`."
 )
 
 _given: Any = weakref.WeakKeyDictionary()

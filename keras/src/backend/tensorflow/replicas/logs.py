@@ -10,7 +10,6 @@ import tensorflow as tf
 from keras.src import tree
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.tensorflow.replicas import context
-from keras.src.backend.tensorflow.replicas import limits
 
 # Methods with which a step's logs are known to be the metrics' results.
 _LOGGING = ("train_step", "test_step", "compute_metrics", "get_metrics_result")
@@ -27,8 +26,7 @@ def reduce_logs(
     """
     strategy = model.distribute_strategy
     if (
-        strategy.num_replicas_in_sync == 1
-        or context.on_tpu(strategy)
+        not context.can_weigh(strategy)
         or model.jit_compile
         or not context.is_split(data)
         or not isinstance(logs, dict)
@@ -41,8 +39,6 @@ def reduce_logs(
         for metric in model.metrics
         if standard or metric.name in logs or metric is model._compile_metrics
     ]
-    if any(_is_shared(v, strategy) for m in metrics for v in m.variables):
-        limits.warn(model, limits.SHARED_METRICS)
     variables = [v for m in metrics for v in m.variables if _is_summed(v)]
     if not variables:
         return average(logs)
@@ -101,15 +97,6 @@ def _reduce_custom_logs(
             reduced[path] if path in reduced else average(leaf)
             for path, leaf in leaves.items()
         ],
-    )
-
-
-def _is_shared(variable: Any, strategy: Any) -> bool:
-    value = variable.value
-    return (
-        variable.aggregation == "sum"
-        and not isinstance(value, tf.distribute.DistributedValues)
-        and getattr(value, "distribute_strategy", None) is strategy
     )
 
 

@@ -55,13 +55,6 @@ class ReplicaLogsTest(absltest.TestCase):
         util.assert_like_one_device(lambda s: batch_logs(s, make), replicas=3)
 
     @pytest.mark.slow
-    def test_warns_of_state_that_the_replicas_share(self):
-        devices = ["CPU:0", "CPU:1"]
-        strategy = tf.distribute.experimental.CentralStorageStrategy(devices)
-        with self.assertWarnsRegex(UserWarning, "`MirroredStrategy`"):
-            batch_logs(strategy, lambda: ["mae"])
-
-    @pytest.mark.slow
     def test_custom_step(self):
         util.assert_like_one_device(
             lambda strategy: batch_logs(strategy, lambda: ["mae"], Custom)

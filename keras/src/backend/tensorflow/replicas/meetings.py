@@ -51,15 +51,15 @@ def can_be_noticed(model: Any, training: bool = False) -> bool:
     if compiled is None:
         return False
     given = compiled._user_metrics, compiled._user_weighted_metrics
-    return not all(map(_is_builtin, tree.flatten(given)))
+    return not all(map(is_builtin, tree.flatten(given)))
 
 
-def _is_builtin(metric: Any) -> bool:
+def is_builtin(metric: Any) -> bool:
     if metric is None or isinstance(metric, str):
         return True
     module = getattr(metric, "__module__", None) or ""
     own = module.startswith(("keras.src.metrics.", "keras.src.losses."))
-    return own and _is_builtin(getattr(metric, "_fn", None))
+    return own and is_builtin(getattr(metric, "_fn", None))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Weighs the single number that a metric function gives for a replica."""
+"""Makes the single number of a metric function stand for the whole batch."""
 
 from __future__ import annotations
 
@@ -6,30 +6,35 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras.src.backend.tensorflow.replicas import limits
 from keras.src.backend.tensorflow.replicas import loss_shares
+from keras.src.backend.tensorflow.replicas import meetings
+from keras.src.backend.tensorflow.replicas import one_device
 from keras.src.backend.tensorflow.replicas import steps
 from keras.src.losses import loss as loss_module
 
 
-def weigh_metric(fn: Any, value: Any, weight: Any) -> tuple[Any, Any]:
-    """Weighs what `fn` gave for a replica's rows, if that is a single number.
-
-    One device counts it once for each batch, so the replicas divide that count
-    by their rows.
-    """
+def compute(metric: Any, y_true: Any, y_pred: Any, weight: Any) -> Any:
+    """Returns what the function of `metric` gives, and its weight."""
+    fn, args, kwargs = metric._fn, (y_true, y_pred), metric._fn_kwargs
     step = steps.current()
-    if not (step and step.split and weight is None):
+    is_loss = isinstance(fn, loss_module.Loss)
+    if step and (is_loss or not meetings.is_builtin(fn)):
+        function = vars(metric).setdefault("_tried", one_device.Function(fn))
+        trial = function.trial(args, kwargs)
+        by_rows = trial.terms_rank and not trial.masked
+        if trial.gives_scalar() and not (by_rows or trial.open):
+            return function.on_whole_batch(step, args, kwargs), weight
+    value = fn(*args, **kwargs)
+    masked = getattr(y_pred, "_keras_mask", None) is not None
+    if not (step and step.split) or weight is not None or masked:
         return value, weight
     if not isinstance(value, tf.Tensor):
-        return value, weight
-    is_loss = isinstance(fn, loss_module.Loss)
+        return value, None
     if is_loss and getattr(fn, "reduction", None) == "sum":
         return tf.reduce_sum(value) * step.strategy.num_replicas_in_sync, None
     if value.shape.rank != 0:
-        return value, weight
-    if getattr(fn, "_fn_kwargs", {}).get("ignore_class") is not None:
-        limits.warn(step.model, limits.IGNORED_CLASS)
+        return value, None
+    # One device counts it once, so the replicas divide that count by rows.
     if step.has_all_rows:
         weight = step.row_factor()
     elif batch := loss_shares.last():

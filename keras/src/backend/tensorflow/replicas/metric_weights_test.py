@@ -34,14 +34,19 @@ class MetricWeightsTest(parameterized.TestCase):
 
         util.assert_like_one_device(case)
 
-    def test_ignore_class_in_a_metric_warns(self):
-        metric = losses.SparseCategoricalCrossentropy(True, ignore_class=0)
-        with util.mirrored(2).scope():
-            model = util.dense_model()
-            model.compile("sgd", metric, metrics=[metric])
-        x, y = util.arrays(6)[0], np.arange(6) % 2
-        with self.assertWarnsRegex(UserWarning, "ignore_class"):
-            model.evaluate(x, y, verbose=0)
+    def test_numbers_that_are_no_mean_over_rows(self):
+        def spread(y, y_pred):
+            return ops.max(y_pred) - ops.min(y_pred)
+
+        def case(strategy):
+            loss = losses.SparseCategoricalCrossentropy(True, ignore_class=0)
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile("sgd", loss, metrics=[loss, spread])
+            x, y = util.arrays(7)[0], np.array([0, 0, 1, 1, 1, 0, 1])
+            return model.evaluate(x, y, batch_size=6, verbose=0)
+
+        util.assert_like_one_device(case)
 
 
 if __name__ == "__main__":
