@@ -122,11 +122,12 @@ def serve(library: str, replicas: int, cases: list[str]) -> None:
         model.fit(batches, steps_per_epoch=10**6, shuffle=False, verbose=0, callbacks=[clock])
 
 
-def start(arm: Arm, stack: contextlib.ExitStack) -> workers.Workers:
+def start(arm: Arm, stack: contextlib.ExitStack, **options: Any) -> workers.Workers:
     run = [sys.executable, "-m", "tfpatch", "run", *(["--stock"] if arm.stock else []), "--"]
     command = [*run, sys.executable, __file__, *sys.argv[1:], "--serve", arm.library]
     env = dict(os.environ, TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="")
-    return stack.enter_context(workers.Workers(command, arm.processes, env, stdin=subprocess.PIPE))
+    group = workers.Workers(command, arm.processes, env, stdin=subprocess.PIPE, **options)
+    return stack.enter_context(group)
 
 
 def turn(group: workers.Workers, case: str) -> tuple[float, ...]:
@@ -154,6 +155,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--replicas", type=int, default=2, help="in one process")
     parser.add_argument("--keras-only", action="store_true", help="no tf-keras, and no workers")
+    parser.add_argument("--open-ports", action="store_true", help="as for `tfpatch run`")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     args = parser.parse_args()
     cases = [case for case in CASES if case in args.models]
@@ -162,10 +164,10 @@ def main() -> None:
         return
 
     ratios = RATIOS[:2] if args.keras_only else RATIOS
-    names = {name for pair in ratios for name in pair}
+    names = sorted({name for pair in ratios for name in pair})
     rounds: dict[str, list[dict[str, tuple[float, ...]]]] = {case: [] for case in cases}
     with contextlib.ExitStack() as stack:
-        arms = [(name, start(arm, stack)) for name, arm in ARMS.items() if name in names]
+        arms = [(name, start(ARMS[name], stack, open_ports=args.open_ports)) for name in names]
         for case in cases:
             for _, group in arms:
                 turn(group, case)  # This one traces.
