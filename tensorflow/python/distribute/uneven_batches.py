@@ -76,7 +76,9 @@ def _if(condition: Any, then: Callable[[], Any], otherwise: int) -> Any:
 
 
 def _on_workers(strategy: Any) -> bool:
-  return getattr(strategy.extended, "_num_workers", 1) > 1
+  # The workers of a parameter server are no replicas of each other.
+  collective = hasattr(strategy.extended, "_collective_keys")
+  return collective and getattr(strategy.extended, "_num_workers", 1) > 1
 
 
 def _record(strategy: Any) -> Any:
@@ -124,10 +126,15 @@ def sum_with_rows(strategy: Any, optionals: list[Any], count: Any) -> Any:
   total, uneven = packed // _MAX_REPLICAS, False
   for own in rows:
     uneven |= own * strategy.extended._num_replicas_in_sync != total
-  mark = _if(uneven, lambda: read(_fingerprint, optionals[0]), 0)
-  _record(strategy).assign(
-      [_if(uneven, lambda: total, _UNKNOWN), mark], read_value=False
-  )
+  record = _record(strategy)
+
+  def update() -> int:
+    mark = _if(uneven, lambda: read(_fingerprint, optionals[0]), 0)
+    known = _if(uneven, lambda: total, _UNKNOWN)
+    record.assign([known, mark], read_value=False)
+    return 0
+
+  _if(total > 0, update, 0)  # The end of the data is no batch.
   return _int(packed % _MAX_REPLICAS)
 
 
@@ -208,6 +215,10 @@ def _current() -> tuple[_Batch | None, int]:
   return batch, replica._replica_id
 
 
+def _is_branch(graph: Any) -> bool:
+  return isinstance(graph, func_graph.FuncGraph) and graph.is_control_flow_graph
+
+
 def _batch_rows() -> tuple[Any, Any]:
   """`_Batch.rows` of this replica, for use in the current graph."""
   batch, index = _current()
@@ -216,7 +227,7 @@ def _batch_rows() -> tuple[Any, Any]:
   if context.executing_eagerly():
     return batch.rows(index) if batch.graph is None else (_UNKNOWN, _UNKNOWN)
   graph = ops.get_default_graph()
-  while graph is not batch.graph and getattr(graph, "is_control_flow_graph", 0):
+  while graph is not batch.graph and _is_branch(graph):
     graph = graph.outer_graph
   if not isinstance(graph, func_graph.FuncGraph):
     return _UNKNOWN, _UNKNOWN

@@ -25,7 +25,7 @@ def on_each_replica(variable: Any) -> Any:
         and _FEATURE.check()
     ):
         return variable
-    parts = []
+    parts: list[Any] = []
     with tf.init_scope():
         value = tf.convert_to_tensor(variable)
         for device in strategy.extended.worker_devices:

@@ -78,7 +78,7 @@ class _CompiledLoss(one_device.Function):
             return batch.call(self, args)
         # While Keras builds the loss, it needs only the shape of the result.
         builds = in_symbolic_scope() and context.in_scope()
-        if builds and (spec := self.trial(args, {}, settle=False).result):
+        if builds and (spec := self.trial(args, {}, in_step=False).result):
             return tf.compat.v1.placeholder(spec.dtype, spec.shape)
         return self.original(*args)
 

@@ -155,8 +155,9 @@ def _holds_tensors(held: Any) -> bool:
             if isinstance(item, (dict, list, tuple)):
                 if id(item) not in seen:
                     seen.add(id(item))
-                    is_dict = isinstance(item, dict)
-                    pending.append(item.values() if is_dict else item)
+                    pending.append(
+                        item.values() if isinstance(item, dict) else item
+                    )
             elif isinstance(item, _TENSORS):
                 return True
     return False

@@ -45,11 +45,16 @@ class Function:
         self._trial = Trial()
         self._is_settled = False
 
-    def trial(self, args: Any, kwargs: Any, settle: bool = True) -> Trial:
-        """Traces the function into a graph that never runs, once."""
+    def trial(self, args: Any, kwargs: Any, in_step: bool = True) -> Trial:
+        """Traces the function into a graph that never runs, once.
+
+        Only a step shows which of its tensors a scalar reads, so that and a
+        failure are tried again there.
+        """
         if not self._is_settled and _FEATURE.check():
-            self._trial = _trace(self.original, args, kwargs)
-            self._is_settled = settle or self._trial.result is not None
+            new = _trace(self.original, args, kwargs)
+            self._trial = new._replace(open=new.open or self._trial.open)
+            self._is_settled = in_step or bool(new.terms_rank)
         return self._trial
 
     def on_whole_batch(self, step: Any, args: Any, kwargs: Any) -> Any:
@@ -140,7 +145,7 @@ def _alone(notice: Callable[[], None]) -> Iterator[None]:
     index = getattr(tf.distribute.get_replica_context(), "_replica_id", 0)
     _inside.notice = notice
     internals.push_mode(_OnlyReplica(index, notice)._thread_context)
-    watch = _set(strategy, "__class__", _watched(type(strategy)))
+    watch = _set(strategy, "__class__", _watched(strategy.__class__))
     try:
         with watch, internals.UpdateContext(index):
             yield

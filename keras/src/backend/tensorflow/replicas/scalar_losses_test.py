@@ -80,9 +80,7 @@ def train(loss, strategy, rows=11, **options):
     with strategy.scope():
         model = util.dense_model(kernel_regularizer="l2")
         model.compile("sgd", LOSSES.get(loss, loss), **options)
-    x, y = util.arrays(rows)
-    result = util.fit(model, x, y, batch_size=5)
-    return result["weights"], result["epochs"]
+    return util.fit(model, *util.arrays(rows), batch_size=5)
 
 
 def random_loss(seed):
@@ -137,8 +135,7 @@ def random_losses(seed, strategy):
         model.compile("sgd", chosen, loss_weights=list(rng.rand(4)))
     size = rng.randint(2, 9)
     x, y = util.arrays(2 * size + rng.randint(1, size + 1), seed)
-    result = util.fit(model, x, [y, -y, y + 1, 2 * y], batch_size=size)
-    return result["weights"], result["epochs"]["loss"]
+    return util.fit(model, x, [y, -y, y + 1, 2 * y], batch_size=size)
 
 
 def masked_mean(y, p):
@@ -234,8 +231,7 @@ class MoreScalarLossesTest(parameterized.TestCase):
             x, y = util.arrays(11)
             y, weights = [np.abs(y)] * 2, [np.arange(11.0)] * 2
             result = util.fit(model, x, y, 5, sample_weight=weights)
-            logs = model.evaluate(x, y, 5, verbose=0, return_dict=True)
-            return result["weights"], result["epochs"]["loss"], logs["loss"]
+            return result, model.evaluate(x, y, 5, verbose=0)
 
         util.assert_like_one_device(case)
 
@@ -287,16 +283,16 @@ class MoreScalarLossesTest(parameterized.TestCase):
     @parameterized.parameters(gathering, reducing)
     def test_loss_with_a_collective_stays_right(self, loss):
         util.assert_like_one_device(
-            lambda strategy: without_warnings(train, loss, strategy, 10)[0]
+            lambda s: without_warnings(train, loss, s, 10)["weights"]
         )
 
     def test_count_of_a_held_strategy_stays_right(self):
         strategy = util.mirrored(2)
-        expected = train("fixed_size", util.one_device())[0]
+        expected = train("fixed_size", util.one_device())["weights"]
         loss = held(strategy, lambda y, p: tf.reduce_sum(errors(y, p)) / 3)
         for _ in range(2):  # The second `compile` finds the first one's traces.
-            weights, _ = without_warnings(train, loss, strategy)
-            util.assert_same(weights, expected)
+            result = without_warnings(train, loss, strategy)
+            util.assert_same(result["weights"], expected)
 
     def test_count_that_an_earlier_trace_hides_is_one(self):
         strategy = util.mirrored(2)
