@@ -15,7 +15,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tfpatch import download, series
+from tfpatch import series
+from tfpatch.wheels import download
 
 PYTHON = sys.executable
 TFPATCH = [PYTHON, "-m", "tfpatch"]
