@@ -1,5 +1,8 @@
 """Programs through the lines of the patches that keep values under compilation."""
 
+from unittest import mock
+
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -59,3 +62,17 @@ def forward_mode_through_a_function():
     with tf.autodiff.ForwardAccumulator(x, tf.ones(3)) as forward:
         y = product(x, tf.sin(x))
     return forward.jvp(y)
+
+
+def normal_quantiles():
+    p = tf.constant([0.0, 0.001, 0.3, 0.5, 0.999, 1.0])
+    return _in_each_mode(lambda p: (tf.math.ndtri(p), tf.math.erfcinv(p)), p)
+
+
+def fit_where_auto_chooses_xla():
+    x, y = _uniform(10, 3).numpy(), _uniform(10, 1).numpy()
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    with mock.patch.object(model, "_resolve_auto_jit_compile", return_value=True):
+        model.compile("sgd", "mse")
+    history = model.fit(x, y, 4, epochs=2, shuffle=False, verbose=0).history
+    return history, model.evaluate(x, y, verbose=0), model.predict(x, verbose=0), model.jit_compile

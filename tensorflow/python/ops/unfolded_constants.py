@@ -264,9 +264,9 @@ def _origin(x: Any) -> Any:
   for _ in range(_MAX_NODES):
     op = x.op
     kind = op.type
-    if kind in _TRANSPARENT:
-      x = op.inputs[0]
-    elif kind in _REDUCTIONS and _has_size_of(x, op.inputs[0]):
+    if kind in _TRANSPARENT or (
+        kind in _REDUCTIONS and _has_size_of(x, op.inputs[0])
+    ):
       x = op.inputs[0]
     elif kind in _CALLS:
       # Not `graph`, which would import the body of a loaded function.

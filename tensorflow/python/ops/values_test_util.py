@@ -42,8 +42,9 @@ def gradient(fn: _Function, upstream: Any = None) -> _Function:
     with backprop.GradientTape() as tape:
       tape.watch(x)
       y = fn(x)
-    seed = None if upstream is None else ops.convert_to_tensor(upstream, y.dtype)
-    return tape.gradient(y, x, seed)
+    if upstream is None:
+      return tape.gradient(y, x)
+    return tape.gradient(y, x, ops.convert_to_tensor(upstream, y.dtype))
 
   return differentiate
 
