@@ -80,11 +80,9 @@ class TestCase(test.TestCase, parameterized.TestCase):
         self.assertEqual(got.shape, want.shape, name)
         if not np.allclose(got, want, rtol=rtol, atol=0):
           wrong.append(f"{name}, xla={xla}: {got}, not {want}")
-    self.assertEmpty(wrong)
+    self.assertEqual(wrong, [])
 
   def assertKeepGraphs(self, cases: Mapping[str, _Function], x: Any) -> None:
     """Checks that no case gets a node that would hide a constant."""
     for name, case in cases.items():
-      self.assertNoCommonElements(
-          op_types(case, x), ["Equal", "SelectV2"], name
-      )
+      self.assertFalse({"Equal", "SelectV2"} & set(op_types(case, x)), name)
