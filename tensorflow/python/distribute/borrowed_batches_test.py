@@ -24,6 +24,7 @@ from tensorflow.python.framework import dtypes
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import script_ops
+from tensorflow.python.ops import while_loop
 
 _BATCHES = 40
 
@@ -60,12 +61,14 @@ class BorrowedBatchesTest(util.TestCase):
     batches, strategy = _aligned_ones(), util.mirrored(2)
     iterator = iter(strategy.experimental_distribute_dataset(source(batches)))
 
-    def replica(x):
-      return math_ops.reduce_max(math_ops.negative(x))
+    def step(total):
+      # The second slice is free to be reused once the first is done with.
+      first, second = strategy.experimental_local_results(next(iterator))
+      return [total + math_ops.reduce_max(second + math_ops.reduce_max(first))]
 
-    step = util.function(lambda: strategy.run(replica, (next(iterator),)))
-    for _ in range(_BATCHES):
-      self.assertAllEqual(strategy.experimental_local_results(step()), [-1, -1])
+    steps = util.function(lambda: while_loop.while_loop(
+        lambda _: True, step, [0.0], maximum_iterations=_BATCHES))
+    self.assertAllEqual(steps(), 2 * _BATCHES)
     self.assertAllEqual(batches, np.ones_like(batches))
 
   def test_a_pipeline_that_batches_afterwards_gets_no_stage(self):
