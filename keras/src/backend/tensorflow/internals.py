@@ -31,10 +31,13 @@ NAMES = {
     "Reference": "python.util.object_identity:Reference",
     "ReplicaThread": "python.distribute.mirrored_run:_MirroredReplicaThread",
     "ResourceVariable": f"{_VARIABLES}:ResourceVariable",
+    "SyncOnReadVariable": "python.distribute.values:SyncOnReadVariable",
+    "UpdateContext": f"{_LIB}:UpdateContext",
     "after_trace": f"{_FUNCTIONS}.transform:CONCRETE_FUNCTION_CALLBACKS",
     "call_code": f"{_FUNCTIONS}.polymorphic_function:Function._call.__code__",
     "could_record": "python.eager.record:could_possibly_record",
     "custom_gradient": "python.ops:custom_gradient",
+    "default_strategy": f"{_LIB}:_get_default_strategy",
     "define_code": f"{_FUNCTIONS}.tracing_compilation:"
     "_maybe_define_function.__code__",
     "dispatch_code": f"{_FUNCTIONS}.tracing_compilation:call_function.__code__",
@@ -43,6 +46,7 @@ NAMES = {
     "push_mode": f"{_LIB}:_push_per_thread_mode",
     "read_only_inputs": "python.framework.auto_control_deps_utils:"
     "get_read_only_resource_input_indices_graph",
+    "should_record": "python.eager.record:should_record_backprop",
     "variable_accessed": f"{_VARIABLES}:variable_accessed",
 }
 
