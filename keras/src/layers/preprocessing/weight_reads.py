@@ -10,6 +10,8 @@ import contextlib
 from typing import Any
 from typing import ContextManager
 
+import numpy as np
+
 from keras.src.backend import config
 from keras.src.backend.common import AutocastScope
 from keras.src.backend.common.stateless_scope import in_stateless_scope
@@ -62,5 +64,8 @@ class Statistic:
             raise AttributeError("The layer has not been built.")
         weight = getattr(layer, self._weight)
         with scope(), AutocastScope(None):
-            value = tf.reshape(weight.value, list(layer._broadcast_shape))
-            return tf.cast(value, layer.compute_dtype)
+            # Of the ways to reshape, this is by far the quickest eagerly.
+            shape = np.array(tuple(layer._broadcast_shape), "int32")
+            value = tf.raw_ops.Reshape(tensor=weight.value, shape=shape)
+            dtype = layer.compute_dtype
+            return value if value.dtype.name == dtype else tf.cast(value, dtype)

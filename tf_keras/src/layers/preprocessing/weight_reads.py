@@ -10,6 +10,7 @@ import contextlib
 from typing import Any
 from typing import ContextManager
 
+import numpy as np
 import tensorflow.compat.v2 as tf
 
 # isort: off
@@ -65,5 +66,8 @@ class Statistic:
             return self
         weight = getattr(layer, self._weight)
         with scope():
-            value = tf.reshape(weight, list(layer._broadcast_shape))
-            return tf.cast(value, layer.compute_dtype)
+            # Of the ways to reshape, this is by far the quickest eagerly.
+            shape = np.array(tuple(layer._broadcast_shape), "int32")
+            value = tf.raw_ops.Reshape(tensor=weight.value(), shape=shape)
+            dtype = layer.compute_dtype
+            return value if value.dtype.name == dtype else tf.cast(value, dtype)
