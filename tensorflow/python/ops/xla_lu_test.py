@@ -1,0 +1,31 @@
+# Copyright 2026 The TensorFlow Authors. All Rights Reserved.
+#
+# Licensed under the Apache License, Version 2.0 (the "License");
+# you may not use this file except in compliance with the License.
+# You may obtain a copy of the License at
+#
+#     http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS,
+# WITHOUT WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied.
+# See the License for the specific language governing permissions and
+# limitations under the License.
+# ==============================================================================
+"""Tests the LU decomposition under XLA."""
+
+import numpy as np
+
+from tensorflow.python.ops import linalg_ops
+from tensorflow.python.ops import xla_lowering_test_util as util
+from tensorflow.python.platform import test
+
+
+class XlaLuTest(util.TestCase):
+  def test_like_the_kernel(self):
+    matrices = util.normal(2, 35, 35).astype(np.float64)  # Two panels.
+    self.assertLikeKernel(linalg_ops.lu, matrices, tolerance=1e-10)
+
+
+if __name__ == "__main__":
+  test.main()

@@ -1,0 +1,29 @@
+# Copyright 2026 The TensorFlow Authors. All Rights Reserved.
+#
+# Licensed under the Apache License, Version 2.0 (the "License");
+# you may not use this file except in compliance with the License.
+# You may obtain a copy of the License at
+#
+#     http://www.apache.org/licenses/LICENSE-2.0
+#
+# Unless required by applicable law or agreed to in writing, software
+# distributed under the License is distributed on an "AS IS" BASIS,
+# WITHOUT WARRANTIES OR CONDITIONS OF ANY KIND, either express or implied.
+# See the License for the specific language governing permissions and
+# limitations under the License.
+# ==============================================================================
+"""Tests `unravel_index` under XLA."""
+
+from tensorflow.python.ops import array_ops
+from tensorflow.python.ops import xla_lowering_test_util as util
+from tensorflow.python.platform import test
+
+
+class XlaUnravelIndexTest(util.TestCase):
+  def test_like_the_kernel(self):
+    self.assertLikeKernel(array_ops.unravel_index, [0, 7, 23], [2, 3, 4])
+    self.assertLikeKernel(array_ops.unravel_index, 7, [2, 3, 4])
+
+
+if __name__ == "__main__":
+  test.main()
