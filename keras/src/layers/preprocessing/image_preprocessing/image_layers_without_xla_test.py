@@ -1,7 +1,10 @@
+import pytest
+
 from keras.src import layers
 from keras.src import models
 from keras.src.backend.common import dimensions_test_util
 from keras.src.backend.common.dimensions_test_util import floats
+from keras.src.utils.module_utils import tensorflow as tf
 
 
 class ImageLayersWithoutXlaTest(dimensions_test_util.TestCase):
@@ -22,3 +25,32 @@ class ImageLayersWithoutXlaTest(dimensions_test_util.TestCase):
 
     def test_random_elastic_transform(self):
         self.check("RandomElasticTransform")
+
+    def test_aug_mix(self):
+        if not hasattr(layers, "AugMix"):
+            self.skipTest("Not in this release.")
+        self.assertFalse(layers.AugMix().supports_jit)
+
+    def check_claim(self, layer):
+        """It claims XLA if, and only if, this TensorFlow compiles it."""
+        images = floats(2, 8, 9, 3)
+        call = dimensions_test_util.trace(
+            lambda x: layer(x, training=True), images, jit_compile=True
+        )
+        if all(x.supports_jit for x in layer._flatten_layers()):
+            self.assertEqual(tuple(call(images).shape), images.shape)
+        else:
+            with self.assertRaisesRegex(tf.errors.OpError, "Projective"):
+                call(images)
+
+    def test_random_rotation(self):
+        self.check_claim(layers.RandomRotation(0.2))
+
+    @pytest.mark.slow
+    def test_other_transforms(self):
+        self.check_claim(layers.RandomShear(0.2, 0.2))
+        self.check_claim(layers.RandomTranslation(0.2, 0.2))
+        self.check_claim(layers.RandomZoom(0.2))
+        if hasattr(layers, "RandomPerspective"):
+            self.check_claim(layers.RandomPerspective())
+        self.check_claim(layers.RandAugment())
