@@ -21,6 +21,7 @@ FEWER_TRACES = {
     "keras_metric_with_an_unreduced_loss",
     "loss_scale_on_two_replicas",
     "nn_loss_with_weights_of_unknown_rank",  # Here stock traces the branches of a `cond`.
+    "scalar_loss_over_a_fixed_size",
     "unknown_dimensions_without_cond",  # Likewise.
 }
 # Hunks that no right program reaches on TensorFlow. Where no reason is given, stock raises.
@@ -29,6 +30,8 @@ UNREACHABLE = [
     "keras_compiled_call_state: keras/src/ops/operation.py",  # Likewise.
     "keras_reduce_worker_logs: keras/src/backend/tensorflow/trainer.py",  # Stock raises.
     "keras_inline_distributed_steps: keras/src/backend/tensorflow/trainer.py",  # Likewise.
+    "uneven_batch_loss: tensorflow/python/distribute/input_lib.py",  # Only on workers.
+    "tf_keras_worker_metric_logs: tf_keras/src/engine/training.py",  # Likewise.
     "keras_gather_by_replica_id: keras/src/backend/tensorflow/trainer.py",  # Only on workers.
     "keras_build_on_composite_inputs: keras/src/trainers/trainer.py",  # A hook's default.
     "custom_gradient_captures: tensorflow/python/ops/while_v2.py",

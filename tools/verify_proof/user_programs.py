@@ -78,12 +78,13 @@ def neighbouring_rows():
 
 
 def scalar_loss():
-    def mean_error(y, predicted):  # <scalar_loss>
-        return ops.mean(ops.square(y - predicted))
+    class Net(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):  # <scalar_loss>
+            return ops.mean(ops.square(y - y_pred))
 
     with tf.distribute.MirroredStrategy().scope():
-        model = mlp()
-        model.compile("adam", mean_error)
+        model = Net(mlp().layers)
+        model.compile("adam")
     model.fit(tf.data.Dataset.from_tensor_slices((X, Y)).batch(16).repeat(), steps_per_epoch=99)
 
 
@@ -279,7 +280,12 @@ def own_strategy():
 def kept_replica_count():
     strategy = tf.distribute.get_strategy()
     count = strategy.num_replicas_in_sync
-    fit(mlp(), loss=lambda y, predicted: ops.mean(ops.square(y - predicted)) / count)
+
+    class Net(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return ops.mean(ops.square(y - y_pred)) / count
+
+    fit(Net(mlp().layers), loss=None)
 
 
 def adversarial():
