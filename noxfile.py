@@ -73,7 +73,7 @@ def variants(session: nox.Session) -> None:
 
 
 @nox.session(python=False)
-@nox.parametrize("half", ["keras", "tf"], ids=["keras", "tf"])
+@nox.parametrize("half", ["keras", "tf", "edge"], ids=["keras", "tf", "edge"])
 def sweep(session: nox.Session, half: str) -> None:
     """Compares public ops and layers with eager execution. Takes --stock, and a pattern."""
     flags = [argument for argument in session.posargs if argument == "--stock"]

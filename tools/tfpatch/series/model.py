@@ -73,7 +73,7 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class Patch:
-    """One fix. docs/contributing.md describes the fields."""
+    """One fix. `schema` describes the fields."""
 
     name: str
     package: str

@@ -1,4 +1,4 @@
-"""The tables of series.toml, as they are written. docs/contributing.md describes the keys."""
+"""The tables of series.toml, as they are written."""
 
 import posixpath
 
@@ -12,6 +12,8 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Move(_Table):
+    """Where some releases keep a file or folder. The first row that matches a path holds."""
+
     path: str
     to: str
     releases: str = ""
@@ -23,39 +25,46 @@ class Package(_Table):
     oldest: str
     newest: str
     moved: list[Move] = []
-    extras: list[str] = []
-    other_tests_on: str = ""
+    extras: list[str] = []  # Further files that `export --all` commits.
+    other_tests_on: str = ""  # The releases that run the `other_tests` in its folder.
 
 
 class Group(_Table):
-    folder: str = ""
-    releases: str | None = None
-    limit: str = ""
-    modules: list[str] = []
-    support: list[str] = []
-    needs: list[str] = []
-    frozen: str = ""
-    fork_only: str = ""
+    """Defaults for patches. A patch adds to the lists, and replaces the rest."""
+
+    folder: str = ""  # Where paths start. One that starts with "/" is from the top.
+    releases: str | None = None  # Outside this range it is not applicable. "" is all.
+    limit: str = ""  # Why not, for `status`. A patch with its own range does not inherit it.
+    modules: list[str] = []  # New files. Two patches can list the same one.
+    support: list[str] = []  # *_test_util.py files, which stay importable under --stock.
+    needs: list[str] = []  # Earlier patches. `export` takes them along; --without spreads.
+    frozen: str = ""  # Why upstream takes no change to that code.
+    fork_only: str = ""  # Why it is for forks only. `export` leaves it out unless asked.
 
 
 class Patch(Group, kw_only=True):
     name: str
-    tests: list[str]
+    tests: list[str]  # They fail without it, and pass with only it and its needs.
     group: str = ""
-    package: str = ""
+    package: str = ""  # For a patch without a group.
+    # By default NAME.patch, without the package's name in front. A table maps ranges to files.
     diff: str | dict[str, str] = ""
-    variant: dict[str, str] = {}
-    upstream: str = ""
+    variant: dict[str, str] = {}  # Ranges, and files with the hunks that differ there.
+    upstream: str = ""  # The releases that have it already.
 
 
 class Bug(_Table):
+    """A row of `tfpatch check`."""
+
     title: str
-    probe: str
+    probe: str  # In reports/probes.py.
     expected: str
     cured_by: list[str]
 
 
 class Release(_Table):
+    """A tested release. nox, the fit check and configure.py follow these rows."""
+
     name: str
     python: list[str]
     wheels: list[str]
