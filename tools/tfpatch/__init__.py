@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfpatch.verify.functions import Comparison
+    from tfpatch.verify.compare.modes import Comparison
 
 __all__ = ["Error", "__version__", "activate", "compare", "status"]
 __version__ = "1.2.0"
@@ -53,16 +53,16 @@ def activate(series: str | os.PathLike[str] | None = None) -> None:
 def compare(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Comparison":
     """Runs `fn(*args, **kwargs)` eagerly, traced, with unknown dimensions and under XLA.
 
-    Tensors and NumPy arrays among the arguments are the inputs. `fn` is called about fifteen
-    times, and the variables that it touches are put back. This imports TensorFlow.
+    Tensors of any kind and NumPy arrays among the arguments are the inputs. `fn` is called about
+    fifteen times, and the variables that it touches are put back. This imports TensorFlow.
 
     Returns:
         A report that is true if all agree up to rounding. Else it names the first op that
         differs, and the caller's line. An error of the eager call is raised as it is.
     """
-    from tfpatch.verify import functions
+    from tfpatch.verify.compare import modes
 
-    return functions.compare(fn, args, kwargs)
+    return modes.compare(fn, args, kwargs)
 
 
 def status(series: str | os.PathLike[str] | None = None) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tfpatch import Error, __version__, warn
 from tfpatch import series as series_lib
 from tfpatch.series import Series
+from tfpatch.verify import options as verify
 
 
 def _wheel(series: Series, args: argparse.Namespace) -> int:
@@ -72,37 +73,6 @@ def _run(series: Series, args: argparse.Namespace) -> int:
     return run.execute(command, env, become=args.own_process)
 
 
-def _verify(series: Series, args: argparse.Namespace) -> int:
-    import msgspec
-
-    from tfpatch import installed, run
-    from tfpatch.verify.arm import Arm
-
-    command = _command(args, "verify")
-    # A wrapper can drop the hook from PYTHONPATH. The script would then train, and save.
-    if not Path(command[0]).name.startswith("python"):
-        raise Error(f"only Python can be stopped at `fit`, not {command[0]}; write: python SCRIPT")
-    if flag := run.isolating_flag(command):
-        raise Error(f"python -{flag} cannot be stopped at `fit`; drop that flag")
-    if not (args.xla or args.replicas or args.workers):
-        args.xla, args.replicas = True, [2]
-    if min([*args.replicas, *args.workers, 2]) < 2:
-        raise Error("--replicas and --workers take 2 or more; the reference runs on one device")
-    if args.steps < 1 or args.timeout <= 0:
-        raise Error("--steps and --timeout have to be above 0")
-    arms = [Arm("XLA", xla=True)] * args.xla
-    arms += [Arm(f"{count} replicas", replicas=count) for count in args.replicas]
-    arms += [Arm(f"{count} workers", workers=count) for count in args.workers]
-    installs = installed.find(series)  # Where TensorFlow is, NumPy is too.
-    from tfpatch.verify.command import verify
-    from tfpatch.verify.report import render
-
-    report = verify(series, installs, command, arms, args.steps, args.stock, args.timeout)
-    data = msgspec.json.format(msgspec.json.encode(report)).decode()
-    print(data if args.json else render(report))
-    return 0 if report.agree else 1
-
-
 def _status(series: Series, args: argparse.Namespace) -> int:
     from tfpatch.reports.status import render, report
 
@@ -151,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
 
     wheel = command(_wheel, "wheel", "build patched wheels from official ones")
     run = command(_run, "run", "run a command on the patched code, installing nothing")
-    verify = command(_verify, "verify", "find out whether XLA or replicas change a script's `fit`")
+    verify.define(command(verify.handle, "verify", "find out if XLA or replicas change a training"))
     status = command(_status, "status", "show which patches this environment runs on")
     command(_check, "check", "reproduce each bug; fail if the installed code is affected")
     edit = command(_edit, "edit", "lay the patches out as commits in a throwaway repository")
@@ -188,21 +158,9 @@ def _parser() -> argparse.ArgumentParser:
         "--open-ports", action="store_true", default=None, help="let other hosts reach the workers"
     )
 
-    verify.add_argument("--xla", action="store_true", help="default: this and --replicas 2")
-    for flag in ("replicas", "workers"):
-        verify.add_argument(
-            f"--{flag}", type=int, action="append", default=[], metavar="N", help=f"try N {flag}"
-        )
-    verify.add_argument("--steps", type=int, default=3, metavar="K", help="batches; default: 3")
-    verify.add_argument("--stock", action="store_true", help="also name the patches that it needs")
-    verify.add_argument(
-        "--timeout", type=float, default=1800, metavar="S", help="for each run; default: 1800"
-    )
-    for sub in (run, verify):
-        sub.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
-    for sub in (status, verify):
-        sub.add_argument("--json", action="store_true", help="print JSON")
+    status.add_argument("--json", action="store_true", help="print JSON")
     status.add_argument("--all", action="store_true", help="name every patch")
     status.add_argument("--require", action="store_true", help="fail unless every patch is on")
 
