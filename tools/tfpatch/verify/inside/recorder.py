@@ -23,6 +23,8 @@ def prepare(keras: Any) -> None:
     draws.install()
     wrap(keras.layers.Layer, "__call__", taps.call)
     wrap(keras.layers.Layer, "add_weight", replicas.aside)
+    if hasattr(keras, "Variable"):  # Keras 3 initializes later what it makes while it builds.
+        wrap(keras.Variable, "_deferred_initialize", replicas.aside)
 
 
 def unique(things: Iterable[Any]) -> list[Any]:
