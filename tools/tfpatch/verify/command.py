@@ -76,7 +76,7 @@ def _notes(plan: Plan, held: Trial, results: list[Result]) -> list[str]:
         notes.append("No layer's values could be recorded, so none can be named.")
     numbers = map(judge.number, range(len(judge.plain)))
     if blind := [str(n) for n in numbers if any(r.judged and n not in r.judged for r in results)]:
-        notes.append(f"A fault in step {', '.join(blind)} alone might have passed for rounding.")
+        notes.append(f"A fault only in step {' or '.join(blind)} might have passed for rounding.")
     if "searched" in facts:
         notes.append(f"No short batch is among the first {facts['searched']}; no more were read.")
     if facts["gpus"] and facts["device"] == "CPU":

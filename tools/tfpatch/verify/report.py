@@ -67,7 +67,7 @@ def _short(place: str) -> str:
 def _subject(checked: dict[str, Any]) -> str:
     what = f"`fit` number {checked['fit']}" if checked["fit"] else "the loop"
     where = f" at {_short(checked['line'])}" * bool(checked["line"])
-    later = f" For a later one, add --fit {checked['fit'] + 1}." if checked["fit"] else ""
+    later = f" The next takes --fit={checked['fit'] + 1}." if checked["fit"] else ""
     return _fill(
         f"Checked {what}{where}, with{'out' * (not checked['patched'])} the patches.{later}"
     )
@@ -97,7 +97,7 @@ def render(report: Report) -> str:
 
     arms = {arm.name: arm for arm in report.arms}
     arms |= {f"stock, {arm.name}": arm for arm in (report.stock.arms if report.stock else [])}
-    arms |= {f"patched, {arm.name}": arm for arm in report.patched}
+    arms |= {f"{arm.name} (patched)": arm for arm in report.patched}
     sizes = " and ".join(map(str, dict.fromkeys(filter(None, report.rows))))
     steps = f"{len(report.rows)} step{'s' * (len(report.rows) > 1)}" + f" of {sizes} rows" * bool(
         sizes
