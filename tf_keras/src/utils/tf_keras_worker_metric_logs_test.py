@@ -15,15 +15,15 @@ class Counting(keras.Sequential):
 
 
 def batch_logs(strategy):
-    x, logs = np.arange(8.0)[:, None] / 8, []
+    x, seen = np.arange(8.0)[:, None] / 8, []
     with strategy.scope():
         model = Counting([keras.layers.Dense(1, kernel_initializer="ones")])
         model.compile("sgd", "mse", metrics=["mae"])
     record = keras.callbacks.LambdaCallback(
-        on_batch_end=lambda _, batch: logs.append(dict(batch))
+        on_batch_end=lambda _, logs: seen.append(dict(logs))
     )
     model.fit(x, -x, batch_size=4, shuffle=False, verbose=0, callbacks=[record])
-    return logs
+    return seen
 
 
 class WorkerMetricLogsTest(tf.test.TestCase):
