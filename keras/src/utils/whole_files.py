@@ -70,6 +70,24 @@ def is_special(path: str | os.PathLike[str]) -> bool:
     return os.path.exists(path) and not ordinary
 
 
+def _is_open_here(path: str | os.PathLike[str]) -> bool:
+    """Whether this process has `path` open for writing, as `tempfile` has.
+
+    After a rename, such a handle would be left with the old file.
+    """
+    if os.name != "posix" or not os.path.isfile(path):
+        return False
+    with contextlib.suppress(OSError):
+        wanted = os.stat(path)
+        for handle in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError):  # It has been closed since.
+                if os.path.samestat(os.fstat(handle), wanted) and (
+                    fcntl.fcntl(handle, fcntl.F_GETFL) & os.O_ACCMODE
+                ):
+                    return True
+    return False
+
+
 def is_staged(path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a place that `staged` has given out."""
     folder = Path(path).parent
@@ -133,7 +151,8 @@ def _can_stand_in(source: Path, target: Path) -> bool:
     if not target.exists():
         return True
     old, new = target.stat(), source.stat()
-    if old.st_nlink > 1 or is_special(target):
+    # An empty file has nothing to lose, and whoever made it may have it open.
+    if old.st_nlink > 1 or not old.st_size or is_special(target):
         return False
     if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
         try:
@@ -153,7 +172,10 @@ def _overwrite(source: Path, target: Path) -> None:
         target, os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666
     )
     with open(handle, "wb") as old, open(source, "rb") as new:
-        _lock(old)  # Against another worker.
+        # Against another worker. The caller may hold an `flock` of its own.
+        if os.name == "posix":
+            with contextlib.suppress(OSError):
+                fcntl.lockf(old, fcntl.LOCK_EX)
         before = os.fstat(handle).st_size
         if size > before and hasattr(os, "posix_fallocate"):
             try:
@@ -209,6 +231,8 @@ def _publish(stage: Path, parent: Path, renames: bool) -> None:
         stage.rglob("*"), key=lambda p: (-len(p.parts), p.suffix == ".json", p)
     )
     targets = {path: parent / path.relative_to(stage) for path in found}
+    links = [path for path in found if path.is_symlink()]
+    found = [path for path in found if path not in links]
     files = [path for path in found if not path.is_dir()]
     for file in files:
         target = targets[file]
@@ -223,6 +247,9 @@ def _publish(stage: Path, parent: Path, renames: bool) -> None:
         sharded = len(files) > 2 and files[-1].name.endswith("weights.json")
         if sharded and targets[files[-1]].exists():
             stack.enter_context(_bridged(files[-1], files[:-1], parent))
+        for link in links:  # A layer's `save_assets` can make one.
+            targets[link].unlink(missing_ok=True)
+            targets[link].symlink_to(os.readlink(link))
         for file in files:
             (shutil.move if renames else _replace)(file, targets[file])
         for folder in folders | {targets[f].resolve().parent for f in files}:
@@ -239,7 +266,7 @@ def staged(
     nothing is moved. A writer that `renames` its own files into place does not
     write through links or heed modes, so then this does not either.
     """
-    if is_special(path) or is_staged(path):
+    if is_special(path) or is_staged(path) or _is_open_here(path):
         yield os.fspath(path)
         return
     parent, name = Path(path).absolute().parent, Path(path).absolute().name

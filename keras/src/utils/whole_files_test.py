@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import inspect
 import itertools
 import os
@@ -20,6 +21,7 @@ from keras.src import callbacks
 from keras.src import layers
 from keras.src import models
 from keras.src import testing
+from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import file_editor
 from keras.src.saving import saving_api
 from keras.src.saving import saving_lib
@@ -260,6 +262,57 @@ class WholeFilesTest(testing.TestCase, parameterized.TestCase):
         reader.join(300)
         self.assertTrue(pipe.is_fifo())
         self.assertEqual(values_in(copy), {2})
+
+    @parameterized.parameters("m.keras", "m.h5", "m.weights.h5")
+    def test_temporary_file_is_read_through_its_handle(self, name):
+        with tempfile.NamedTemporaryFile(suffix=name) as file:
+            for value, model in (1, self.old), (2, self.new):
+                SAVES[name](model, file.name)
+                file.seek(0)
+                (self.folder / name).write_bytes(file.read())
+                self.assertEqual(values_in(self.folder / name), {value})
+
+    def test_empty_file_is_filled_for_whoever_has_it_open(self):
+        path = self.folder / "m.keras"
+        path.touch()
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # As the command `flock` does.
+            self.new.save(path)
+            self.assertEqual(file.read(), path.read_bytes())
+
+    def test_cloud_path_is_not_saved_to_its_cache(self):
+        url = f"ram://{self.folder.name}/m.keras"
+        cache = self.folder / "m.keras"
+
+        class CloudPath(os.PathLike):
+            def __str__(self):
+                return url
+
+            def __fspath__(self):
+                return str(cache)
+
+        self.new.save(CloudPath())
+        self.assertTrue(file_utils.exists(url))
+        self.assertFalse(cache.exists())
+
+    def test_link_among_the_assets(self):
+        words = self.folder / "words"
+        words.mkdir()
+
+        class Linking(layers.Identity):
+            def save_assets(self, folder):
+                os.symlink(words, f"{folder}/words")
+
+        model = models.Sequential([layers.Input((1,)), Linking()])
+        model.save(self.folder / "m", zipped=False)
+        (link,) = self.folder.glob("m/assets/*/*/words")
+        self.assertEqual(link.readlink(), words)
+
+    def test_refusal_to_overwrite(self):
+        path = self.saved("m.h5")
+        with mock.patch("builtins.input", return_value="n"):
+            legacy_h5_format.save_model_to_hdf5(self.new, path, overwrite=False)
+        self.assertEqual(values_in(path), {1})
 
     def test_owner_and_permissions(self):
         path, plain = self.saved(), self.folder / "plain"

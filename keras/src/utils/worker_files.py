@@ -99,14 +99,15 @@ def whole_save(save: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(save)
     def wrapper(model: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        path = str(filepath)
+        path = str(filepath)  # A cloud path's `os.fspath` can be its cache.
         if (
             not isinstance(filepath, (str, os.PathLike))
             or path.startswith("hf://")  # The Hub takes it as one commit.
             or (_lacks_folder(path) and not workers_of(model))
+            or not kwargs.get("overwrite", True)  # It asks about that path.
         ):
             return save(model, filepath, *args, **kwargs)
-        with staged(filepath, model) as own:
+        with staged(path, model) as own:
             try:
                 return save(model, own, *args, **kwargs)
             except ValueError as error:  # It names the path that was given.
