@@ -1,55 +1,68 @@
 """Lets a layer use its weights as they are now, and not a copy of them.
 
 A copy misses `set_weights` and a checkpoint's restore, and a traced function
-keeps the one that it was traced with.
+keeps the one that it was traced with. But a function that reads a variable can
+be saved only along with it, so some graphs have to get constants.
 """
 
 from __future__ import annotations
 
 import contextlib
 from typing import Any
-from typing import ContextManager
+from typing import Iterator
 
 from keras.src.backend import config
 from keras.src.backend.common import AutocastScope
-from keras.src.backend.common.stateless_scope import in_stateless_scope
+from keras.src.backend.common import global_state
+from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.utils.module_utils import tensorflow as tf
+
+# How the names of graphs begin.
+_DATASETS = "Dataset_", "tf_data_"
+_STEPS = "one_step_on_data", "multi_step_on_"
+
+
+def _graphs() -> Iterator[Any]:
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        yield graph
+        graph = getattr(graph, "outer_graph", None)
+
+
+def _is_within(names: tuple[str, ...]) -> bool:
+    return any(getattr(g, "name", "").startswith(names) for g in _graphs())
 
 
 def _leaves_the_process() -> bool:
     """Whether the graph being traced is a SavedModel's or a dataset's."""
     from tensorflow.python.saved_model import save_context
 
-    graph = tf.compat.v1.get_default_graph()
-    while graph is not None:
-        if getattr(graph, "name", "").startswith(("Dataset_", "tf_data_")):
-            return True
-        graph = getattr(graph, "outer_graph", None)
-    return bool(save_context.in_save_context())
+    return _is_within(_DATASETS) or save_context.in_save_context()
 
 
-def scope() -> ContextManager[None]:
-    """A block to read weights in.
-
-    A graph that may be stored or sent away gets constants, so that it needs no
-    variable.
-    """
-    if tf.executing_eagerly() or in_stateless_scope():
-        return contextlib.nullcontext()
-    frozen = _leaves_the_process()
-    return tf.init_scope() if frozen else contextlib.nullcontext()
+def _is_beside_other_weights(layer: Any) -> bool:
+    """Whether a model is being called that cannot be saved untracked anyway."""
+    call = global_state.get_global_attribute("current_call_ctx")
+    parts = call.entry_layer._flatten_layers() if call else []
+    return any(part is layer for part in parts) and any(
+        part._trainable_variables or part._non_trainable_variables
+        for part in parts
+        if not hasattr(part, "adapt_mean")
+    )
 
 
 def read(variable: Any) -> Any:
-    """The value of a `tf.Variable`."""
-    with scope():
+    """The IDF weights. Their layer has to be tracked anyway, for its table."""
+    frozen = not tf.executing_eagerly() and _leaves_the_process()
+    with tf.init_scope() if frozen else contextlib.nullcontext():
         return variable.value()
 
 
 class Statistic:
     """A weight of `Normalization`, in the shape and dtype that `call` needs.
 
-    A value that is assigned to the attribute takes its place.
+    It is a constant, which a traced function may give to NumPy. A value that is
+    assigned to the attribute takes its place.
     """
 
     def __init__(self, weight: str) -> None:
@@ -60,7 +73,39 @@ class Statistic:
             return self
         if config.backend() != "tensorflow":
             raise AttributeError("The layer has not been built.")
-        weight = getattr(layer, self._weight)
-        with scope(), AutocastScope(None):
+        return self.read(layer, frozen=not tf.executing_eagerly())
+
+    def read(self, layer: Any, frozen: bool) -> Any:
+        weight, scope = getattr(layer, self._weight), get_stateless_scope()
+        mapped = scope and scope.get_current_value(weight) is not None
+        if mapped or "_adapted_in" not in vars(layer):  # Or it is being built.
+            frozen = False
+        # A graph that builds or adapts the layer has yet to assign the weight.
+        frozen = frozen and layer._adapted_in not in _graphs()
+        lifted = tf.init_scope() if frozen else contextlib.nullcontext()
+        with lifted, AutocastScope(None):
             value = tf.reshape(weight.value, list(layer._broadcast_shape))
             return tf.cast(value, layer.compute_dtype)
+
+
+def drop_copies(layer: Any) -> None:
+    """Uncovers the `Statistic`s of a layer whose weights have been set."""
+    if config.backend() == "tensorflow":
+        for name in ("mean", "variance"):
+            vars(layer).pop(name, None)
+        eager = tf.executing_eagerly()
+        vars(layer)["_adapted_in"] = None if eager else next(_graphs())
+
+
+def for_call(layer: Any, name: str) -> Any:
+    """The statistic `name`, which a graph reads anew if that does no harm."""
+    statistic = getattr(type(layer), name)
+    if (
+        name not in vars(layer)
+        and isinstance(statistic, Statistic)
+        and not tf.executing_eagerly()
+        and not _leaves_the_process()
+        and (_is_within(_STEPS) or _is_beside_other_weights(layer))
+    ):
+        return statistic.read(layer, frozen=False)
+    return getattr(layer, name)

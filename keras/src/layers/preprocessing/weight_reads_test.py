@@ -40,7 +40,9 @@ class WeightReadsTest(testing.TestCase, parameterized.TestCase):
     @parameterized.parameters(set_weights, load_weights, restore)
     def test_normalization(self, load):
         model = normalizer()
-        compiled = tf.function(lambda x: model(x), jit_compile=True)
+        same = layers.Dense(2, kernel_initializer="identity", trainable=False)
+        outer = models.Sequential([layers.Input((2,)), model, same])
+        compiled = tf.function(lambda x: outer(x), jit_compile=True)
         calls = model, model.predict_on_batch, compiled
         for call in calls:
             self.assertAllClose(call(X), X)
@@ -76,6 +78,37 @@ class WeightReadsTest(testing.TestCase, parameterized.TestCase):
         module.call(X)
         tf.saved_model.save(module, folder)
         self.assertAllClose(tf.saved_model.load(folder).call(X), EXPECTED)
+
+    def test_function_is_saved_without_the_layer(self):
+        model, folder = normalizer(X), self.get_temp_dir()
+        for call in model, model.layers[0]:
+            traced = tf.function(lambda x, call=call: {"y": call(x)})
+            serve = traced.get_concrete_function(tf.TensorSpec(X.shape))
+            tf.saved_model.save(tf.Module(), folder, signatures=serve)
+            loaded = tf.saved_model.load(folder).signatures["serving_default"]
+            self.assertAllClose(loaded(x=tf.constant(X))["y"], EXPECTED)
+
+    def test_step_gives_the_statistics_to_numpy(self):
+        model = normalizer(X)
+        (layer,) = model.layers
+
+        def loss(y, normalized):
+            restored = normalized * np.sqrt(layer.variance) + layer.mean.numpy()
+            return tf.abs(y - restored)
+
+        model.compile(loss=loss)
+        self.assertAllClose(model.test_on_batch(X, X), 0)
+
+    def test_function_that_builds_or_adapts(self):
+        layer = layers.Normalization()
+        self.assertAllClose(tf.function(lambda x: layer(x))(X), X)
+
+        @tf.function
+        def adapted(x):
+            layer.adapt(x)
+            return layer(x)
+
+        self.assertAllClose(adapted(tf.constant(X)), EXPECTED)
 
     def test_assigned_statistic_holds_until_it_is_adapted(self):
         (layer,) = normalizer(X).layers

@@ -31,7 +31,9 @@ class WeightReadsTest(tf.test.TestCase, parameterized.TestCase):
     @parameterized.parameters(load_weights, restore)
     def test_normalization(self, load):
         model = around(layers.Normalization())
-        compiled = tf.function(lambda x: model(x), jit_compile=True)
+        same = layers.Dense(2, kernel_initializer="identity", trainable=False)
+        outer = tf_keras.Sequential([tf_keras.Input((2,)), model, same])
+        compiled = tf.function(lambda x: outer(x), jit_compile=True)
         calls = model, model.predict_on_batch, compiled
         for call in calls:
             self.assertAllClose(call(X), X)
@@ -59,6 +61,26 @@ class WeightReadsTest(tf.test.TestCase, parameterized.TestCase):
         restore(lookup([3.0, 5.0]), model, self.get_temp_dir())
         for call in model, model.predict_on_batch:
             self.assertAllClose(call(ids), [[0, 3, 5]])
+
+    def test_function_is_saved_without_the_layer(self):
+        model, folder = around(layers.Normalization(), X), self.get_temp_dir()
+        for call in model, model.layers[0]:
+            traced = tf.function(lambda x, call=call: {"y": call(x)})
+            serve = traced.get_concrete_function(tf.TensorSpec(X.shape))
+            tf.saved_model.save(tf.Module(), folder, signatures=serve)
+            loaded = tf.saved_model.load(folder).signatures["serving_default"]
+            self.assertAllClose(loaded(x=tf.constant(X))["y"], EXPECTED)
+
+    def test_step_gives_the_statistics_to_numpy(self):
+        model = around(layers.Normalization(), X)
+        (layer,) = model.layers
+
+        def loss(y, normalized):
+            restored = normalized * np.sqrt(layer.variance) + layer.mean.numpy()
+            return tf.abs(y - restored)
+
+        model.compile(loss=loss)
+        self.assertAllClose(model.test_on_batch(X, X), 0)
 
     def test_dataset_and_saved_model(self):
         model, folder = around(layers.Normalization()), self.get_temp_dir()

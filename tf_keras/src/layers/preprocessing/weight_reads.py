@@ -1,44 +1,56 @@
 """Lets a layer use its weights as they are now, and not a copy of them.
 
 A copy misses a checkpoint's restore, and a traced function keeps the one that
-it was traced with.
+it was traced with. But a function that reads a variable can be saved only along
+with it, so some graphs have to get constants.
 """
 
 from __future__ import annotations
 
 import contextlib
 from typing import Any
-from typing import ContextManager
 
 import tensorflow.compat.v2 as tf
+
+from tf_keras.src.engine import base_layer_utils
 
 # isort: off
 from tensorflow.python.saved_model import save_context
 
+# How the names of graphs begin.
+_DATASETS = "Dataset_", "tf_data_"
+_STEPS = "train_function", "test_function", "predict_function"
+
+
+def _is_within(names: tuple[str, ...]) -> bool:
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        if getattr(graph, "name", "").startswith(names):
+            return True
+        graph = getattr(graph, "outer_graph", None)
+    return False
+
 
 def _leaves_the_process() -> bool:
     """Whether the graph being traced is a SavedModel's or a dataset's."""
-    graph = tf.compat.v1.get_default_graph()
-    while graph is not None:
-        if getattr(graph, "name", "").startswith(("Dataset_", "tf_data_")):
-            return True
-        graph = getattr(graph, "outer_graph", None)
-    return bool(save_context.in_save_context())
+    return _is_within(_DATASETS) or save_context.in_save_context()
 
 
-def scope() -> ContextManager[None]:
-    """A block to read weights in.
-
-    A graph that may be stored or sent away gets constants, so that it needs no
-    variable.
-    """
-    frozen = not tf.executing_eagerly() and _leaves_the_process()
-    return tf.init_scope() if frozen else contextlib.nullcontext()
+def _is_beside_other_weights(layer: Any) -> bool:
+    """Whether a model is being called that cannot be saved untracked anyway."""
+    entry = base_layer_utils.call_context()._state.get("entry_layer")
+    parts = [] if entry is None else list(entry._flatten_layers())
+    return any(part is layer for part in parts) and any(
+        part._trainable_weights or part._non_trainable_weights
+        for part in parts
+        if not hasattr(part, "adapt_mean")
+    )
 
 
 def read(variable: Any) -> Any:
-    """The value of a `tf.Variable`."""
-    with scope():
+    """The IDF weights. Their layer has to be tracked anyway, for its table."""
+    frozen = not tf.executing_eagerly() and _leaves_the_process()
+    with tf.init_scope() if frozen else contextlib.nullcontext():
         return variable.value()
 
 
@@ -54,7 +66,8 @@ def summary_of(layer: Any) -> bytes:
 class Statistic:
     """A weight of `Normalization`, in the shape and dtype that `call` needs.
 
-    A value that is assigned to the attribute takes its place.
+    It is a constant, which a traced function may give to NumPy. A value that is
+    assigned to the attribute takes its place.
     """
 
     def __init__(self, weight: str) -> None:
@@ -63,7 +76,25 @@ class Statistic:
     def __get__(self, layer: Any, owner: Any = None) -> Any:
         if layer is None:
             return self
+        eager = tf.executing_eagerly()
+        with contextlib.nullcontext() if eager else tf.init_scope():
+            return self.read(layer)
+
+    def read(self, layer: Any) -> Any:
         weight = getattr(layer, self._weight)
-        with scope():
-            value = tf.reshape(weight, list(layer._broadcast_shape))
-            return tf.cast(value, layer.compute_dtype)
+        value = tf.reshape(weight, list(layer._broadcast_shape))
+        return tf.cast(value, layer.compute_dtype)
+
+
+def for_call(layer: Any, name: str) -> Any:
+    """The statistic `name`, which a graph reads anew if that does no harm."""
+    statistic = getattr(type(layer), name)
+    if (
+        name not in vars(layer)
+        and isinstance(statistic, Statistic)
+        and not tf.executing_eagerly()
+        and not _leaves_the_process()
+        and (_is_within(_STEPS) or _is_beside_other_weights(layer))
+    ):
+        return statistic.read(layer)
+    return getattr(layer, name)
