@@ -1,83 +1,108 @@
 """Warns when workers that should make the same batches do not.
 
-Each keeps its part of every batch, so rows are then dropped or repeated. A last
-stage of the pipeline notes the size of each batch and a sum over its targets.
-Inputs are left out: they may be augmented at random. So may targets, and what
-Python code does to them cannot be seen. Those count only if they are classes,
-or if the workers turn out to have had the same ones in another order.
+A last stage of the pipeline notes the size of each batch, and sums over its
+inputs and its targets. Either may be augmented, so only both make a difference.
+Where chance can change both, the targets must also be classes from a generator,
+or turn out to be the same ones in another order.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import re
 import warnings
 import weakref
-import zlib
 from typing import Any
+from typing import Iterator
 
 import numpy as np
 import tensorflow as tf
 
-from keras.src.backend.tensorflow.workers import group
-from keras.src.backend.tensorflow.workers import pipelines
+from keras.src.backend.tensorflow import datasets
+from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.trainers.data_adapters import array_data_adapter
-from keras.src.trainers.data_adapters import tf_dataset_adapter
 
 _KEPT = 512  # Notes. The pipeline runs ahead of the steps.
 _COMPARED = 64  # The latest batches that steps have taken.
 _FIRST_LOOK = 8  # Executions, since an epoch can take hours.
-_SUMMED = 1 << 14  # Values of a target.
+_SUMMED = 1 << 14  # Values of a tensor.
 _ROUNDING = 1e-3
-_WIDTH = 7  # Of a note: the number of its pass, and what `_latest` returns.
+_WIDTH = 9  # Of a note: the number of its pass, and what `_latest` returns.
 _CURRENT = -1  # The key of the number of the running pass over the data.
-_AT = "comparing batches"
+_CHANCE = re.compile(
+    r"Random|Multinomial|TruncatedNormal|SampleDistorted"
+    r"|ReadVariable|ResourceGather"  # Their values depend on the prefetching.
+    r"|^State(less|ful)(?!If|While|Case|Partitioned)"
+)
 _ADVICE = (
     "Every worker makes each whole batch and keeps a part of it, so some rows "
-    "are now used twice and others never. The usual causes are a `shuffle` or "
-    "generator without a seed, a batch that one worker has drawn beforehand, "
-    "data that is divided by hand, and other batch sizes or numbers of rows. "
-    "Give all workers the same data and batch size, and seed them alike, as "
-    "with `shuffle(..., seed=0)`. To divide the data yourself, use "
-    "`strategy.distribute_datasets_from_function`, or set the dataset's "
-    "`auto_shard_policy` to `OFF`."
+    "are now used twice and others never. Give all workers the same data, batch "
+    "size and seeds, and draw no batch beforehand on only some. To divide the "
+    "data yourself, use `strategy.distribute_datasets_from_function`, or set "
+    "the dataset's `auto_shard_policy` to `OFF`."
 )
 
 
-class Watch:
+class SameBatches(Part):
+    """Compares after the first steps, and after each epoch."""
+
+    def __init__(self, loop: Any) -> None:
+        super().__init__(loop)
+        # `fit` prepares the iterator of its validation.
+        outer = loop.fit.part(SameBatches) if loop.fit else None
+        self._watches: dict[Any, _Watch] = outer._watches if outer else {}
+
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        yield
+        if self.loop.name != "fit":
+            self.end_epoch()
+
+    def prepare(self, batches: Any, dataset: Any) -> Any:
+        watch = self._watches[batches] = _Watch(self.loop.workers)
+        return watch.tap(dataset, batches.data_adapter)
+
+    def begin_step(self, iterator: Any) -> bool:
+        batches = self.loop.batches
+        if batches in self._watches:
+            self._watches[batches].count(iterator, batches.steps_per_execution)
+        return False
+
+    def end_epoch(self) -> None:
+        if self.loop.batches in self._watches:
+            self._watches[self.loop.batches].compare()
+
+
+class _Watch:
     """Follows the batches of one epoch iterator."""
 
-    def __init__(self, strategy: Any) -> None:
-        self._workers = group.of_strategy(strategy)
+    def __init__(self, workers: Any) -> None:
+        self._workers = workers
         self._notes: Any = None
         self._sizes = 0, 1  # Of arrays that need no notes: all rows, a batch's.
-        self._unseeded = False
         self._iterator: Any = lambda: None
         self._pass = self._taken = self._executions = 0
 
     def tap(self, dataset: Any, adapter: Any) -> Any:
         """Returns `dataset`, noting its batches if they have to agree."""
-        if not self._workers:
-            return dataset
-        targets = _target_leaves(dataset.element_spec)
         arrays = isinstance(adapter, array_data_adapter.ArrayDataAdapter)
-        if arrays and not targets:  # To trace a stage would slow `predict`.
+        # To trace a stage would slow `predict`.
+        if arrays and not _has_targets(dataset.element_spec):
             self._sizes = adapter._num_samples, adapter._batch_size
             return dataset
-        own = isinstance(adapter, tf_dataset_adapter.TFDatasetAdapter)
-        # Of a dataset that is distributed already, only the seeds can be seen.
-        whole = getattr(dataset, "_original_dataset", dataset)
-        if not isinstance(whole, tf.data.Dataset):
+        if (
+            not isinstance(dataset, tf.data.Dataset)
+            # Then a pass begins before `count` has numbered it.
+            or dataset.options().experimental_warm_start
+            or not datasets.is_split_by_rows(dataset)
+        ):
             return dataset
-        if not pipelines.is_split_by_rows(whole):
-            return dataset
-        self._unseeded = own and pipelines.shuffles_unseeded(whole)
-        # With a warm start, a pass begins before `count` has numbered it.
-        early = getattr(whole.options(), "experimental_warm_start", None)
-        if whole is not dataset or early:
-            return dataset
-        if own and targets:
-            random = pipelines.random_leaves(dataset)
-            targets = [index for index in targets if not random[index]]
+        ops = set() if arrays else datasets.ops(dataset)
+        drawn = any(map(_CHANCE.search, ops))
+        python = any("PyFunc" in op for op in ops)
+        exact = "ShardDataset" in ops or not (drawn or python)
+        by_class = "GeneratorDataset" in ops and not drawn
         with tf.device("CPU:0"):
             self._notes = tf.lookup.experimental.MutableHashTable(
                 tf.int64,
@@ -86,61 +111,44 @@ class Watch:
                 checkpoint=False,
                 experimental_is_anonymous=True,
             )
-            python = pipelines.made_in_python(dataset)
-            note = functools.partial(_note, self._notes, targets, python)
+            note = functools.partial(_note, self._notes, exact, by_class)
             return dataset.scan(
                 (np.float64(-1), np.int64(0), np.int64(0)),
                 tf.autograph.experimental.do_not_convert(note),
             )
 
-    def count(self, step: Any, batches: int) -> Any:
-        """Returns `step`, which will take that many from its iterator."""
-        if not self._workers:
-            return step
-        if self._iterator() is not step[-1]:
-            self._iterator = weakref.ref(step[-1])
+    def count(self, iterator: Any, batches: int) -> None:
+        """Notes that a step is about to take that many from `iterator`."""
+        if self._iterator() is not iterator:
+            self._iterator = weakref.ref(iterator)
             self._pass, self._taken = self._pass + 1, 0
             if self._notes is not None:
+                number = np.full(_WIDTH, float(self._pass))
                 with tf.device("CPU:0"):
-                    self._notes.insert(
-                        np.int64(_CURRENT), np.full(_WIDTH, float(self._pass))
-                    )
+                    self._notes.insert(np.int64(_CURRENT), number)
         if self._executions == _FIRST_LOOK:
             self.compare()
         self._executions += 1
         self._taken += batches
-        return step
 
-    def _latest(self) -> Any:
+    def _latest(self) -> list[Any]:
         """For each batch that was taken, its index and what `_note` found."""
         if self._notes is None:
             rows, size = self._sizes
             starts = range(0, rows, size)[: self._taken][-_COMPARED:]
-            return np.array(
-                [(i // size, min(size, rows - i), 0, 0, 1, 0) for i in starts]
-            )
+            return [[i // size, min(size, rows - i), *[0] * 6] for i in starts]
         with tf.device("CPU:0"):
             notes = self._notes.lookup(np.arange(2 * _KEPT, dtype="int64"))
         notes = notes.numpy()
         notes = notes[(notes[:, 0] == self._pass) & (notes[:, 1] < self._taken)]
-        return notes[np.argsort(notes[:, 1])][-_COMPARED:, 1:]
+        return notes[np.argsort(notes[:, 1])][-_COMPARED:, 1:].tolist()
 
     def compare(self) -> None:
         """Warns on all workers, once, if their batches were not the same."""
-        workers = self._workers
-        if not workers:
+        if not self._workers:
             return
-        latest = self._latest()
-        own = [self._unseeded, zlib.crc32(latest.tobytes())]
-        unseeded, checksums = zip(*workers.gather(own, _AT))
-        if any(unseeded):
-            those = workers.names([i for i, no in enumerate(unseeded) if no])
-            found = f"The dataset's `shuffle` has no seed on {those}"
-        elif len(set(checksums)) > 1:
-            found = _difference(workers, workers.share(latest.tolist(), _AT))
-        else:
-            return
-        if found:
+        notes = self._workers.exchange(self._latest(), "comparing batches")
+        if found := all(notes) and _difference(self._workers, notes):
             self._workers = None
             warnings.warn(
                 f"The workers do not see the same batches. {found}. {_ADVICE}",
@@ -148,22 +156,14 @@ class Watch:
             )
 
 
-def _target_leaves(spec: Any) -> list[int]:
-    if not (isinstance(spec, tuple) and len(spec) in (2, 3)):
-        return []
-    first = len(tf.nest.flatten(spec[0]))
-    return list(range(first, first + len(tf.nest.flatten(spec[1]))))
-
-
-@functools.lru_cache(maxsize=None)
-def _factors() -> Any:
-    return np.random.RandomState(0).uniform(-1, 1, _SUMMED)
+def _has_targets(batch: Any) -> bool:
+    return isinstance(batch, tuple) and len(batch) in (2, 3)
 
 
 def _note(
-    notes: Any, targets: list[int], python: bool, state: Any, batch: Any
+    notes: Any, exact: bool, by_class: bool, state: Any, batch: Any
 ) -> Any:
-    """Notes the rows, a sum, its scale, whether it must agree, and the bag.
+    """Notes the rows, two `_sums`, whether those must agree, and the bag.
 
     The bag is a hash of all targets so far that does not depend on their order.
     """
@@ -171,62 +171,57 @@ def _note(
     # A pass keeps its number, since one that was dropped may still prefetch.
     current = notes.lookup(tf.constant(_CURRENT, tf.int64))[0]
     number = tf.where(index == 0, current, number)
-    leaves = tf.nest.flatten(batch)
-    values = [
-        tf.cast(_numbers(tf.reshape(part, [-1])[:_SUMMED]), tf.float64)
-        for leaf in targets
-        for part in tf.nest.flatten(leaves[leaf], expand_composites=True)
-        if isinstance(part, tf.Tensor) and _has_numbers(part.dtype)
-    ]
-    total = scale = tf.constant(0, tf.float64)
-    for flat in values:
-        terms = flat * tf.constant(_factors())[: tf.size(flat)]
-        total, scale = (
-            total + tf.reduce_sum(terms),
-            scale + tf.nn.l2_loss(terms),
-        )
-    fixed = tf.constant(True)
-    for leaf in [leaves[i] for i in targets if python]:
-        dense = isinstance(leaf, tf.Tensor) and _has_numbers(leaf.dtype)
-        rank = leaf.shape.rank if dense else None
-        fixed &= _are_classes(leaf) if rank in (1, 2) else False
+    x, y = batch[:2] if _has_targets(batch) else ((), ())
+    classes = tf.constant(by_class)
+    for leaf in [] if exact else tf.nest.flatten(y):
+        rank = leaf.shape.rank if _has_numbers(leaf) else None
+        classes &= _are_classes(leaf) if rank in (1, 2) else False
         if rank:
             hashes = tf.bitcast(tf.fingerprint(leaf)[:, :4], tf.int32)
             bag += tf.reduce_sum(tf.cast(hashes, tf.int64))
-    note = [number, index, _rows(leaves), total, scale, fixed, bag]
+    found = [_rows(batch), *_sums(x), *_sums(y), classes | exact, bag]
     notes.insert(
         tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT,
-        tf.stack([tf.cast(each, tf.float64) for each in note]),
+        tf.stack([tf.cast(n, tf.float64) for n in (number, index, *found)]),
     )
     return (number, index + 1, bag), batch
+
+
+def _sums(structure: Any) -> tuple[Any, Any]:
+    """A sum that depends on the order of the values, and its squared scale."""
+    factors = tf.constant(np.random.RandomState(0).uniform(-1, 1, _SUMMED))
+    total = scale = tf.constant(0, tf.float64)
+    parts = tf.nest.flatten(structure, expand_composites=True)
+    for part in filter(_has_numbers, parts):
+        flat = _numbers(tf.reshape(part, [-1])[:_SUMMED])
+        terms = flat * factors[: tf.size(flat)]
+        total += tf.reduce_sum(terms)
+        scale += tf.nn.l2_loss(terms)
+    return total, scale
 
 
 def _are_classes(leaf: Any) -> Any:
     """Whether each summed row is one whole number, or one-hot."""
     table = leaf if leaf.shape.rank == 2 else leaf[:, None]
-    summed = table[: 1 + _SUMMED // tf.maximum(tf.shape(table)[1], 1)]
-    values = tf.cast(_numbers(summed), tf.float64)
+    values = _numbers(table[: 1 + _SUMMED // tf.maximum(tf.shape(table)[1], 1)])
     single = tf.reduce_all(tf.math.count_nonzero(values, axis=1) <= 1)
     return single & tf.reduce_all(values == tf.round(values))
 
 
-def _has_numbers(dtype: Any) -> bool:
-    return (
-        dtype.is_floating
-        or dtype.is_integer
-        or dtype.is_complex
-        or dtype in (tf.bool, tf.string)
+def _has_numbers(leaf: Any) -> bool:
+    return isinstance(leaf, tf.Tensor) and not (
+        leaf.dtype in (tf.variant, tf.resource) or leaf.dtype.is_quantized
     )
 
 
-def _numbers(flat: Any) -> Any:
-    if flat.dtype == tf.string:
-        return tf.strings.to_hash_bucket_fast(flat, 1024)
-    return tf.abs(flat) if flat.dtype.is_complex else flat
+def _numbers(values: Any) -> Any:
+    if values.dtype == tf.string:
+        values = tf.strings.to_hash_bucket_fast(values, 1024)
+    return tf.cast(tf.abs(values) if values.dtype.is_complex else values, "double")
 
 
-def _rows(leaves: list[Any]) -> Any:
-    for leaf in leaves:
+def _rows(batch: Any) -> Any:
+    for leaf in tf.nest.flatten(batch):
         if isinstance(leaf, tf.RaggedTensor):
             return leaf.nrows()
         if isinstance(leaf, (tf.Tensor, tf.SparseTensor)):
@@ -234,27 +229,23 @@ def _rows(leaves: list[Any]) -> Any:
     return 0
 
 
-def _difference(workers: group.WorkerGroup, notes: list[Any]) -> str:
+def _difference(workers: Any, notes: list[Any]) -> str:
     """Describes a difference between the workers' notes, if one is certain."""
-    if not all(notes):
-        return ""
     tables = [{int(index): rest for index, *rest in each} for each in notes]
     common = sorted(set(tables[0]).intersection(*tables))
     for index in common:
-        rows, sums, scales, fixed, _ = np.array([t[index] for t in tables]).T
+        rows, *sums, fixed, _ = np.array([t[index] for t in tables]).T
         if len(set(rows)) > 1:
             sizes = workers.contrast([f"{size:.0f} rows" for size in rows])
             return f"Batch {index} has {sizes}"
+        totals, scales = np.array(sums[::2]), np.max(sums[1::2], 1)[:, None]
         with np.errstate(all="ignore"):
-            far = abs(sums - sums[0]) > _ROUNDING * np.sqrt(max(scales))
+            far = abs(totals - totals[:, :1]) > _ROUNDING * np.sqrt(scales)
+        others = np.flatnonzero(far.all(0)).tolist()
         bags = {table[common[-1]][-1] for table in tables}
-        reordered = len(bags) == 1 and bags != {0}
-        if far.any() and (fixed.all() or reordered):
-            return (
-                f"Batch {index} has other targets on "
-                f"{workers.names(np.flatnonzero(far).tolist())} than on "
-                f"{workers.names([0])}"
-            )
+        if others and (fixed.all() or (len(bags) == 1 and bags != {0})):
+            those, chief = workers.names(others), workers.names([0])
+            return f"Batch {index} has other rows on {those} than on {chief}"
     counts = [max(table) + 1 for table in tables]
     if len(set(counts)) > 1:
         return f"The number of batches so far is {workers.contrast(counts)}"

@@ -1,0 +1,282 @@
+"""What can be told of a `tf.data` pipeline, and changed, without reading it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+from typing import Collection
+from typing import Iterator
+
+import tensorflow as tf
+from tensorflow.core.framework import tensor_pb2
+from tensorflow.python.data.ops import dataset_ops
+
+_POLICIES = tf.data.experimental.AutoShardPolicy
+_BATCHES = ("Batch", "PaddedBatch", "ParallelBatch")
+_ONE_FOR_ONE = ("Map", "ParallelMap", "Prefetch", "Options", "Restructured")
+# The place of an op's `seed` among its inputs. `seed2` and a generator follow.
+_SEED_INPUT = {"ShuffleDatasetV3": 2, "RandomDataset": 0, "RandomDatasetV2": 0}
+_STATE_TYPE = b"tensorflow::Iterator"
+
+
+def plain(dataset: Any) -> Any:
+    """`dataset`, or the one that it distributes on this worker."""
+    if not isinstance(dataset, tf.distribute.DistributedDataset):
+        return dataset
+    whole = getattr(dataset, "_original_dataset", None)
+    return dataset._datasets[0] if whole is None else whole
+
+
+def distributed_like(dataset: Any, other: Any) -> Any:
+    """Undoes `plain(other)` on `dataset`."""
+    if not isinstance(other, tf.distribute.DistributedDataset):
+        return dataset
+    strategy, options = other._strategy, other._options
+    if hasattr(other, "_original_dataset"):
+        return strategy.experimental_distribute_dataset(dataset, options)
+    return strategy.distribute_datasets_from_function(lambda _: dataset, options)
+
+
+def kind(stage: Any) -> str:
+    return type(stage).__name__.lstrip("_").removesuffix("Dataset")
+
+
+def stages(dataset: Any, up_to: Collection[str] = ()) -> Iterator[Any]:
+    """Each stage once, but for those that feed one of the kinds `up_to`."""
+    seen, pending = set(), [dataset]
+    while pending:  # A pipeline can be deeper than Python's stack.
+        stage = pending.pop()
+        if id(stage) not in seen:
+            seen.add(id(stage))
+            yield stage
+            pending += [] if kind(stage) in up_to else stage._inputs()
+
+
+def ops(dataset: Any) -> set[str]:
+    """The stages, by the names of their ops, and the ops of their functions."""
+    found = set()
+    for stage in stages(dataset):
+        found.add(f"{kind(stage)}Dataset")
+        for wrapper in stage._functions():
+            graph = wrapper.function.graph.as_graph_def()
+            bodies = [graph.node, *(f.node_def for f in graph.library.function)]
+            found.update(node.op for body in bodies for node in body)
+    return found
+
+
+def is_split_by_rows(dataset: Any) -> bool:
+    """Whether each worker makes every batch, and keeps a part of it."""
+    if isinstance(dataset, tf.distribute.DistributedDataset):
+        whole = getattr(dataset, "_original_dataset", None)
+        return whole is not None and is_split_by_rows(whole)
+    policy = dataset.options().experimental_distribute.auto_shard_policy
+    if policy != _POLICIES.AUTO:
+        return policy == _POLICIES.DATA
+    # Ask the rewrite itself. Of two batches, it leaves one if it divides rows,
+    # and both if it divides the files before them.
+    specs = tf.nest.flatten(dataset.element_spec)
+    shard = tf.raw_ops.AutoShardDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset.repeat().take(2)),
+        num_workers=2,
+        index=0,
+        output_types=[tf.variant] * len(specs),
+        output_shapes=[None] * len(specs),
+    )
+    return int(tf.raw_ops.DatasetCardinality(input_dataset=shard)) == 1
+
+
+def _lacks_seed(stage: Any) -> bool:
+    return not (int(stage._seed) or int(stage._seed2))
+
+
+def is_unseeded(dataset: Any) -> bool:
+    """Whether a stage draws other orders or numbers in each process."""
+    drawing = (s for s in stages(dataset) if kind(s) in ("Shuffle", "Random"))
+    return any(map(_lacks_seed, drawing))
+
+
+class Graph:
+    """A dataset as a `GraphDef`, which copies the data that it holds in memory.
+
+    What is built from it shares the original's caches and seed generators.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        ignore = tf.data.experimental.ExternalStatePolicy.IGNORE
+        text = dataset._as_serialized_graph(None, True, ignore).numpy()
+        self._graph = tf.compat.v1.GraphDef.FromString(text)
+        self._nodes = {node.name: node for node in self._graph.node}
+
+    def last(self, *names: str) -> Any:
+        return [node for node in self._graph.node if node.op in names][-1]
+
+    def constant(self, node: Any, index: int) -> Any:
+        return self._nodes[node.input[index]].attr["value"].tensor
+
+    def _number(self, value: int) -> str:
+        node = self._graph.node.add(name=f"n{len(self._graph.node)}", op="Const")
+        node.attr["dtype"].type = tf.int64.as_datatype_enum
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.int64))
+        return node.name
+
+    def unseeded(self) -> list[tuple[Any, str]]:
+        """Each such node, with its generator's name if that has one order."""
+        found = []
+        for node in self._graph.node:
+            at = _SEED_INPUT.get(node.op)
+            seeds = () if at is None else (at, at + 1)
+            if seeds and not any(tf.make_ndarray(self.constant(node, i)) for i in seeds):
+                handles = self.constant(node, -1).resource_handle_val
+                anew = any(value.b for value in node.attr.values())
+                fixed = handles[0].name if handles and not anew else ""
+                found.append((node, fixed))
+        return found
+
+    def set_seed(self, node: Any, seed: int) -> None:
+        at = _SEED_INPUT[node.op]
+        own = self._graph.node.add(name=f"{node.name}_", op="DummySeedGenerator")
+        node.input[at:] = self._number(seed), self._number(0), own.name
+        if node.op == "RandomDataset":  # With a seed, it would repeat itself.
+            node.op = "RandomDatasetV2"
+            node.attr["rerandomize_each_iteration"].b = True
+
+    def skip_in_repeat(self, rounds: int, elements: int) -> None:
+        """Has the last `repeat` leave out that many of each."""
+        skip = self.last("RepeatDataset")
+        left = max(tf.make_ndarray(self.constant(skip, 1)) - rounds, -1)
+        repeat = self._graph.node.add()
+        repeat.CopyFrom(skip)
+        repeat.name, repeat.input[1] = "repeat", self._number(left)
+        skip.op = "SkipDataset"
+        skip.input[:] = repeat.name, self._number(elements)
+
+    def build(self) -> Any:
+        original, text = self._dataset, self._graph.SerializeToString()
+        with tf.device(original._variant_tensor.device):
+            variant = tf.raw_ops.DatasetFromGraph(graph_def=text)
+        return _Rebuilt(original, variant)
+
+
+class _Rebuilt(dataset_ops.UnaryUnchangedStructureDataset):  # type: ignore[misc]
+    """Keeps alive the dataset whose functions and resources it uses."""
+
+
+class Draws:
+    """Reads and sets how many numbers a seeded stage has drawn for its orders.
+
+    Only an iterator's checkpoint shows that. So this keeps an iterator that is
+    never read, and takes back the two numbers that it drew.
+    """
+
+    EACH_ORDER = 2
+
+    def __init__(self, stage: Any) -> None:
+        options = tf.data.Options()
+        options.autotune.enabled = options.experimental_warm_start = False
+        options.experimental_optimization.apply_default_optimizations = False
+        self._iterator = iter(stage.with_options(options))
+        self.assign(self.numpy() - self.EACH_ORDER)
+
+    def _checkpoint(self) -> tuple[Any, int, Any, list[Any]]:
+        """All records, and the index, proto and numbers of the stage's own."""
+        records = tf.raw_ops.SerializeIterator(
+            resource_handle=self._iterator._iterator_resource,
+            external_state_policy=1,  # It is ignored.
+        )
+        text = tf.io.serialize_tensor(records).numpy()
+        end = text.index(b"epoch_num_random_samples")
+        index = text.count(_STATE_TYPE, 0, end) - 1
+        text = tf.io.serialize_tensor(records[index]).numpy()
+        start = text.index(_STATE_TYPE) - 2  # Of its tag and its length.
+        record = tensor_pb2.VariantTensorDataProto.FromString(text[start:])
+        count = record.metadata.count(b"@@")
+        numbers = tf.raw_ops.UncompressElement(
+            compressed=_parsed(record.tensors[0]),
+            output_types=[tf.int64] * count,
+            output_shapes=[[]] * count,
+        )
+        return records, index, record, numbers
+
+    def numpy(self) -> int:
+        return int(self._checkpoint()[3][0])
+
+    def assign(self, count: int) -> None:
+        records, index, record, numbers = self._checkpoint()
+        numbers[0] = tf.constant(count, tf.int64)
+        packed = tf.raw_ops.CompressElement(components=numbers)
+        record.tensors[0].ParseFromString(tf.io.serialize_tensor(packed).numpy())
+        own = tensor_pb2.TensorProto(dtype="DT_VARIANT", variant_val=[record])
+        parts = tf.unstack(records)
+        parts[index] = _parsed(own)
+        tf.raw_ops.DeserializeIterator(
+            resource_handle=self._iterator._iterator_resource,
+            serialized=tf.stack(parts),
+        )
+
+
+def _parsed(proto: Any) -> Any:
+    return tf.io.parse_tensor(proto.SerializeToString(), tf.variant)
+
+
+def _with_small_buffer(stage: Any) -> Any:
+    """A stage with the same seed generator, if that makes checkpoints cheaper.
+
+    They take as long for a place in the buffer as a `Graph` for 600 bytes.
+    """
+    places = int(getattr(stage, "_buffer_size", 0))
+    tensors = [t for s in stages(stage) for t in getattr(s, "_tensors", ())]
+    held = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
+    if places <= 256 + held // 4096:
+        return stage
+    if held > 1 << 30:  # A graph has no room for it.
+        return None
+    graph, one = Graph(stage), tf.data.Dataset.range(1)
+    handle = graph.constant(graph.last("ShuffleDatasetV3"), -1)
+    variant = tf.raw_ops.ShuffleDatasetV3(
+        input_dataset=one._variant_tensor,
+        buffer_size=1,
+        seed=1,
+        seed2=1,
+        seed_generator=tf.io.parse_tensor(handle.SerializeToString(), tf.resource),
+        **one._flat_structure,
+    )
+    return _Rebuilt(one, variant)
+
+
+def counters(dataset: Any) -> list[Any]:
+    """What makes one pass differ from the next: `Draws`, and seed variables.
+
+    What feeds a cache runs once, in the first pass of each process.
+    """
+    found: list[Any] = []
+    for stage in stages(dataset, up_to=["Cache"]):
+        anew = getattr(stage, "_reshuffle_each_iteration", False)
+        anew = anew or getattr(stage, "_rerandomize", False)
+        if anew and not _lacks_seed(stage):
+            with tf.device("CPU:0"):
+                twin = _with_small_buffer(stage)
+                found += [] if twin is None else [Draws(twin)]
+        for wrapper in stage._functions():
+            function = wrapper.function
+            small = {
+                id(getattr(v, "_handle", None)): v
+                for v in function.variables
+                if v.dtype.is_integer and v.shape.num_elements() in (1, 2, 3)
+            }
+            handles = map(id, function.captured_inputs)
+            found += [small[handle] for handle in handles if handle in small]
+    return found
+
+
+def repeated(dataset: Any) -> tuple[Any, int]:
+    """What a `repeat` repeats, and how many of its elements make a batch.
+
+    The first is `None` unless all later stages keep that number fixed.
+    """
+    sizes = []
+    while kind(dataset) in (*_BATCHES, *_ONE_FOR_ONE):
+        sizes.append(int(getattr(dataset, "_batch_size", 1)))
+        (dataset,) = dataset._inputs()
+    found = dataset._inputs()[0] if kind(dataset) == "Repeat" else None
+    return found, math.prod(sizes)
