@@ -10,69 +10,109 @@ from typing import Any
 import numpy as np
 
 from keras.src import ops
+from keras.src.callbacks import backup_file
+from keras.src.callbacks import worker_backup
 from keras.src.utils import file_utils
 from keras.src.utils import worker_files
 
+_KEPT = (
+    *("monitor", "best", "wait", "cooldown_counter", "stopped_epoch"),
+    *("best_epoch", "best_weights", "_batches_seen_since_last_saving"),
+    "_last_batch_seen",
+)
 
-def attributes(callback: Any, *names: str) -> dict[str, Any]:
-    """Those of `names` that `callback` has: a subclass may do without some."""
-    return {n: getattr(callback, n) for n in names if hasattr(callback, n)}
+
+def of_monitor(callback: Any) -> dict[str, Any]:
+    state = {n: getattr(callback, n) for n in _KEPT if hasattr(callback, n)}
+    return {**state, "stops": bool(getattr(callback.model, "stop_training", 0))}
 
 
 def restore_monitor(callback: Any, state: dict[str, Any]) -> bool:
     """Restores attributes, unless they are about another quantity."""
     if state.get("monitor") != getattr(callback, "monitor", None):
         return False
-    for name, value in state.items():
-        setattr(callback, name, value)
+    for name in state.keys() & _KEPT:
+        setattr(callback, name, state[name])
+    # A subclass may have overruled the stop, or the patience may have grown.
+    if state.get("stopped_epoch") and state.get("stops", True):
+        if callback.wait >= callback.patience:
+            callback.model.stop_training = True
+        else:
+            callback.stopped_epoch = 0
     return True
 
 
-def checkpoint_path(checkpoint: Any) -> str | None:
-    """The one file that holds a `ModelCheckpoint`'s best model, if any does."""
-    one_file = "{" not in str(getattr(checkpoint, "filepath", "{"))
-    best_only = getattr(checkpoint, "save_best_only", False)
-    return checkpoint.filepath if one_file and best_only else None
+def best_path(checkpoint: Any) -> str | None:
+    """The file that holds a `ModelCheckpoint`'s best model."""
+    if "{" not in checkpoint.filepath:
+        return checkpoint.filepath
+    path, best, tried = checkpoint._paths
+    return path if checkpoint.best is best else tried
 
 
 def of_checkpoint(checkpoint: Any) -> dict[str, Any]:
-    state = attributes(
-        checkpoint,
-        "monitor",
-        "best",
-        "_batches_seen_since_last_saving",
-        "_last_batch_seen",
-    )
-    path = checkpoint_path(checkpoint)
-    state["saved"] = bool(path and file_utils.exists(path))
+    state = of_monitor(checkpoint)
     compare = getattr(checkpoint, "monitor_op", None)
     known = compare in (ops.less, ops.greater, np.less, np.greater)
     state["maximizes"] = compare in (ops.greater, np.greater) if known else None
+    if getattr(checkpoint, "save_best_only", False):
+        path, (best, found) = best_path(checkpoint), checkpoint._best_file
+        if path and (best is not checkpoint.best or not found):
+            found = backup_file.fingerprint(path)
+        checkpoint._best_file = checkpoint.best, found
+        state["file"] = [checkpoint.filepath, path, found]
     return state
 
 
-def restore_checkpoint(checkpoint: Any, state: dict[str, Any]) -> None:
-    state = dict(state)
-    saved, maximizes = state.pop("saved"), state.pop("maximizes")
-    path = checkpoint_path(checkpoint)
-    if saved and path and not file_utils.exists(path):
-        # Otherwise the run could end without any such file.
-        state.pop("best", None)
-        warnings.warn(
-            f"'{path}' is missing, so it will hold the best model since the "
-            "backup, not the best of the whole run.",
-            stacklevel=2,
+def check_best_files(model: Any, callbacks: Any, states: Any) -> None:
+    """Drops from `states` each best value whose file is not the saved one."""
+    paths, saved = {}, {}
+    for key, callback in callbacks.items():
+        best_only = hasattr(callback, "_paths") and getattr(
+            callback, "save_best_only", False
         )
+        if best_only and isinstance(states.get(key), dict):
+            pattern, path, saved[key] = states[key].get("file", [None] * 3)
+            path = path if pattern == callback.filepath else ""
+            paths[key] = path if "{" in callback.filepath else callback.filepath
+    worker_backup.share_missing(model, [path or "" for path in paths.values()])
+    found = {k: p and backup_file.fingerprint(p) for k, p in paths.items()}
+    prints, founds = zip(*worker_backup.exchange(model, [saved, found]))
+    for key, path in paths.items():
+        state, known = states[key], [each.get(key) for each in prints]
+        if "file" not in state:  # An earlier release stored no fingerprint.
+            same = all(
+                each.get(key) or not state.get("saved") for each in founds
+            )
+        else:
+            same = all(each.get(key) and each[key] in known for each in founds)
+            state["file"][1] = path
+        if not same:
+            state["best"] = None
+        if (
+            saved[key]
+            and not found[key]
+            and state["file"][0] == callbacks[key].filepath
+        ):
+            warnings.warn(
+                f"'{path}' is missing, so the best model will be the best since "
+                "the backup, not that of the whole run.",
+                stacklevel=2,
+            )
+
+
+def restore_checkpoint(checkpoint: Any, state: dict[str, Any]) -> None:
     # An `initial_value_threshold` can be stricter than the backup.
-    bests: Any = state.get("best"), getattr(checkpoint, "best", None)
-    if bests[0] is None:
-        state.pop("best", None)
-    elif maximizes is not None and all(map(np.isscalar, bests)):
-        state["best"] = (max if maximizes else min)(bests)
-    if not restore_monitor(checkpoint, state) or maximizes is None:
+    best, own = state.get("best"), getattr(checkpoint, "best", None)
+    maximizes = state["maximizes"]
+    if maximizes is not None and np.isscalar(best) and np.isscalar(own):
+        best = (max if maximizes else min)(best, own)
+    best = own if best is None else best
+    if not restore_monitor(checkpoint, {**state, "best": best}):
         return
+    checkpoint._paths = state.get("file", [None] * 2)[1], best, None
     # It is found when an epoch ends, which is too late for a save on a batch.
-    if getattr(checkpoint, "monitor_op", True) is None:
+    if maximizes is not None and getattr(checkpoint, "monitor_op", 0) is None:
         mode, checkpoint.mode = checkpoint.mode, "max" if maximizes else "min"
         checkpoint._set_monitor_op()
         checkpoint.mode = mode
@@ -92,38 +132,61 @@ def of_log(logger: Any) -> dict[str, Any]:
     return {"text": text, "keys": getattr(logger, "keys", None)}
 
 
-def _repeated_rows(logger: Any, text: str) -> bool:
-    """Whether `text` holds only the rows that the run is about to write."""
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=logger.sep)
-    epochs = [row[0] for row in rows if row and row[0] != "epoch"]
-    first = logger.model._initial_epoch or 0
-    return epochs == [str(first + i) for i in range(len(epochs))]
+def _rows(logger: Any, text: str) -> list[list[str]]:
+    return list(csv.reader(io.StringIO(text, newline=""), delimiter=logger.sep))
 
 
-def restore_log(logger: Any, state: dict[str, Any]) -> None:
+def _replace_log(logger: Any, text: str) -> None:
+    logger.csv_file.close()
+    if worker_files.workers_of(logger.model):
+        logger.csv_file = worker_files.ReplacedLog(logger.filename, text)
+    else:
+        worker_files.write_text(logger.filename, text)
+        logger.csv_file = file_utils.File(logger.filename, "a")
+
+
+def restore_log(logger: Any, state: dict[str, Any], epoch: int = 0) -> None:
     """Gives a `CSVLogger` the rows of the backup, and none from after it.
 
     A file that someone else has changed since then is left as it is.
     """
-    text, path = state["text"], logger.filename
-    if text is None or worker_files.left_to_chief(logger.model, path):
-        return
-    found = of_log(logger)["text"]
-    if found is None:
-        return
-    if not text.startswith(found) and not (
-        found.startswith(text) and _repeated_rows(logger, found[len(text) :])
+    text, found = state["text"], of_log(logger)["text"]
+    if None in (text, found) or worker_files.left_to_chief(
+        logger.model, logger.filename
     ):
         return
-    if found != text:
-        logger.csv_file.close()
-        if not worker_files.workers_of(logger.model):
-            worker_files.write_text(path, text)
-            logger.csv_file = file_utils.File(path, "a")
-        else:
-            logger.csv_file = worker_files.ReplacedLog(path, text)
-    logger.keys, logger.writer = state["keys"], None
-    if text:
-        logger._restored_file = logger.csv_file
-    elif found:  # The header went with the rows.
-        logger.append_header = True
+    rows = _rows(logger, found[len(text) :])
+    later = [row[0] for row in rows if row and row[0] != "epoch"]
+    first = logger.model._initial_epoch or epoch
+    repeated = later == [str(first + i) for i in range(len(later))]
+    if text.startswith(found) or (found.startswith(text) and repeated):
+        if found != text:
+            _replace_log(logger, text)
+        logger.append_header |= not text
+        if text and state["keys"] is not None:
+            _go_on_with(logger, state["keys"])
+            logger.writer.is_restored = True
+
+
+def _go_on_with(logger: Any, keys: list[str]) -> None:
+    logger.keys, fields = keys, ["epoch", *keys]
+    logger.writer = csv.DictWriter(
+        logger.csv_file, fields, delimiter=logger.sep
+    )
+
+
+def add_columns(logger: Any, logs: dict[str, Any]) -> None:
+    """Makes room in restored rows for what the first run did not log."""
+    if not getattr(logger.writer, "is_restored", False):
+        return
+    logger.writer.is_restored, text = False, io.StringIO()
+    old, *rows = _rows(logger, of_log(logger)["text"])
+    keys = sorted({*logger.keys, *logs})
+    if len(keys) > len(logger.keys) and old == ["epoch", *logger.keys]:
+        writer = csv.DictWriter(
+            text, ["epoch", *keys], "NA", delimiter=logger.sep
+        )
+        writer.writeheader()
+        writer.writerows(dict(zip(old, row)) for row in rows)
+        _replace_log(logger, text.getvalue())
+        _go_on_with(logger, keys)

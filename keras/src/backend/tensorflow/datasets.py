@@ -34,7 +34,9 @@ def distributed_like(dataset: Any, other: Any) -> Any:
     strategy, options = other._strategy, other._options
     if hasattr(other, "_original_dataset"):
         return strategy.experimental_distribute_dataset(dataset, options)
-    return strategy.distribute_datasets_from_function(lambda _: dataset, options)
+    return strategy.distribute_datasets_from_function(
+        lambda _: dataset, options
+    )
 
 
 def kind(stage: Any) -> str:
@@ -95,6 +97,15 @@ def is_unseeded(dataset: Any) -> bool:
     return any(map(_lacks_seed, drawing))
 
 
+def _held_bytes(dataset: Any) -> int:
+    held = [t for s in stages(dataset) for t in getattr(s, "_tensors", ())]
+    return sum(t.shape.num_elements() * t.dtype.size for t in held)
+
+
+def fits_in_graph(dataset: Any) -> bool:
+    return _held_bytes(dataset) <= 1 << 30
+
+
 class Graph:
     """A dataset as a `GraphDef`, which copies the data that it holds in memory.
 
@@ -115,9 +126,13 @@ class Graph:
         return self._nodes[node.input[index]].attr["value"].tensor
 
     def _number(self, value: int) -> str:
-        node = self._graph.node.add(name=f"n{len(self._graph.node)}", op="Const")
+        node = self._graph.node.add(
+            name=f"n{len(self._graph.node)}", op="Const"
+        )
         node.attr["dtype"].type = tf.int64.as_datatype_enum
-        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.int64))
+        node.attr["value"].tensor.CopyFrom(
+            tf.make_tensor_proto(value, tf.int64)
+        )
         return node.name
 
     def unseeded(self) -> list[tuple[Any, str]]:
@@ -126,7 +141,9 @@ class Graph:
         for node in self._graph.node:
             at = _SEED_INPUT.get(node.op)
             seeds = () if at is None else (at, at + 1)
-            if seeds and not any(tf.make_ndarray(self.constant(node, i)) for i in seeds):
+            if seeds and not any(
+                tf.make_ndarray(self.constant(node, i)) for i in seeds
+            ):
                 handles = self.constant(node, -1).resource_handle_val
                 anew = any(value.b for value in node.attr.values())
                 fixed = handles[0].name if handles and not anew else ""
@@ -135,7 +152,9 @@ class Graph:
 
     def set_seed(self, node: Any, seed: int) -> None:
         at = _SEED_INPUT[node.op]
-        own = self._graph.node.add(name=f"{node.name}_", op="DummySeedGenerator")
+        own = self._graph.node.add(
+            name=f"{node.name}_", op="DummySeedGenerator"
+        )
         node.input[at:] = self._number(seed), self._number(0), own.name
         if node.op == "RandomDataset":  # With a seed, it would repeat itself.
             node.op = "RandomDatasetV2"
@@ -205,7 +224,9 @@ class Draws:
         records, index, record, numbers = self._checkpoint()
         numbers[0] = tf.constant(count, tf.int64)
         packed = tf.raw_ops.CompressElement(components=numbers)
-        record.tensors[0].ParseFromString(tf.io.serialize_tensor(packed).numpy())
+        record.tensors[0].ParseFromString(
+            tf.io.serialize_tensor(packed).numpy()
+        )
         own = tensor_pb2.TensorProto(dtype="DT_VARIANT", variant_val=[record])
         parts = tf.unstack(records)
         parts[index] = _parsed(own)
@@ -225,11 +246,9 @@ def _with_small_buffer(stage: Any) -> Any:
     They take as long for a place in the buffer as a `Graph` for 600 bytes.
     """
     places = int(getattr(stage, "_buffer_size", 0))
-    tensors = [t for s in stages(stage) for t in getattr(s, "_tensors", ())]
-    held = sum(t.shape.num_elements() * t.dtype.size for t in tensors)
-    if places <= 256 + held // 4096:
+    if places <= 256 + _held_bytes(stage) // 4096:
         return stage
-    if held > 1 << 30:  # A graph has no room for it.
+    if not fits_in_graph(stage):
         return None
     graph, one = Graph(stage), tf.data.Dataset.range(1)
     handle = graph.constant(graph.last("ShuffleDatasetV3"), -1)
@@ -238,7 +257,9 @@ def _with_small_buffer(stage: Any) -> Any:
         buffer_size=1,
         seed=1,
         seed2=1,
-        seed_generator=tf.io.parse_tensor(handle.SerializeToString(), tf.resource),
+        seed_generator=tf.io.parse_tensor(
+            handle.SerializeToString(), tf.resource
+        ),
         **one._flat_structure,
     )
     return _Rebuilt(one, variant)

@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from keras.src.backend.common import KerasVariable
 from keras.src.callbacks import worker_backup
+from keras.src.utils import worker_files
 
 Blobs = dict[str, bytes]
 
@@ -67,6 +68,10 @@ def can_encode(value: Any) -> bool:
     return True
 
 
+def same(first: Any, second: Any) -> bool:
+    return encode(first, {}) == encode(second, {})
+
+
 def decode(value: Any, blobs: Blobs) -> Any:
     if isinstance(value, list):
         return [decode(item, blobs) for item in value]
@@ -103,25 +108,17 @@ def _split(data: bytes) -> tuple[Any, Blobs]:
 
 def pack(model: Any, encoded: Any, blobs: Blobs) -> bytes:
     """Returns the states of `model`'s workers, all of which have to call it."""
-    own = json.dumps([encoded, list(blobs)]).encode()
-    messages = worker_backup.exchange(model, own)
-    states, digests = zip(*map(json.loads, messages))
+    states, digests = zip(*worker_backup.exchange(model, [encoded, [*blobs]]))
     # Of the workers that hold a blob, the first sends it if any other lacks it.
     everywhere = set(blobs).intersection(*digests)
-    earlier = everywhere.union(*digests[: messages.index(own)])
+    earlier = everywhere.union(*digests[: worker_files.index_of(model)])
     sent = {key: data for key, data in blobs.items() if key not in earlier}
-    if any(len(each) > len(everywhere) for each in digests):
-        for message in worker_backup.exchange(model, _join(None, sent)):
-            blobs = {**blobs, **_split(message)[1]}
-    return pack_alone(*states, blobs=dict(sorted(blobs.items())))
+    for message in worker_backup.exchange(model, _join(None, sent)):
+        blobs = {**blobs, **_split(message)[1]}
+    return _join(states, dict(sorted(blobs.items())))
 
 
-def pack_alone(*encoded: Any, blobs: Blobs) -> bytes:
-    return _join(encoded, blobs)
-
-
-def unpack(data: bytes, index: int) -> Any:
-    """The state of a worker, or else the chief's."""
-    states, blobs = _split(data)
-    own = states[index if index < len(states) else 0]
-    return decode(own, blobs)
+def unpack(model: Any, data: bytes) -> Any:
+    """The state of this worker, or else the chief's."""
+    (states, blobs), index = _split(data), worker_files.index_of(model)
+    return decode(states[index if index < len(states) else 0], blobs)

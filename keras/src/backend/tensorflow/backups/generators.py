@@ -9,52 +9,70 @@ from typing import Sequence
 import numpy as np
 import tensorflow as tf
 
+from keras.src.backend.common import KerasVariable
 from keras.src.backend.common import global_state
+from keras.src.backend.tensorflow.backups import encoding
 from keras.src.random import seed_generator
 
-GLOBAL = (random, np.random)
+
+def get_global() -> list[Any]:
+    """The states of Python's and NumPy's generators."""
+    version, words, gauss = random.getstate()
+    python = version, np.array(words, "uint32"), gauss
+    return [python, np.random.get_state(legacy=False)]
 
 
-def held_by(owner: Any) -> list[Any]:
-    """The Python and NumPy generators among the attributes of `owner`."""
-    kinds = (random.Random, np.random.RandomState, np.random.Generator)
-    values = (value for _, value in sorted(vars(owner).items()))
-    return [value for value in values if type(value) in kinds]
+def set_global(states: list[Any]) -> None:
+    version, words, gauss = states[0]
+    random.setstate((version, tuple(words.tolist()), gauss))
+    np.random.set_state(states[1])
 
 
-def get_state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    if hasattr(generator, "get_state"):
-        return generator.get_state(legacy=False)
-    version, words, gauss = generator.getstate()
-    return version, np.array(words, "uint32"), gauss
+def origins() -> list[Any]:
+    """What tells their states from those after another seed."""
+    return [encoding.encode(state, {}) for state in get_global()]
 
 
-def set_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif hasattr(generator, "set_state"):
-        generator.set_state(state)
-    else:
-        version, words, gauss = state
-        generator.setstate((version, tuple(words.tolist()), gauss))
+def _variables(model: Any) -> dict[str, list[Any]]:
+    """The seeds, and the weights that can differ between replicas."""
+    layers = model._flatten_layers()
+    own = [v for layer in layers for v in layer._non_trainable_variables]
+    several = model.distribute_strategy.num_replicas_in_sync > 1
+    shared = global_state.get_global_attribute("global_seed_generator")
+    return {
+        "seeds": [g.state for layer in layers for g in layer._seed_generators],
+        "global_seeds": [shared.state] if shared else [],
+        "variables": [
+            v for v in own if several and isinstance(v, KerasVariable)
+        ],
+    }
 
 
-def seeds(model: Any) -> list[Any]:
-    """The variables of the layers' `SeedGenerator`s, which are not weights."""
-    return [
-        generator.state
-        for layer in model._flatten_layers()
-        for generator in layer._seed_generators
-    ]
+def get_state(model: Any) -> dict[str, Any]:
+    found = {key: read(each) for key, each in _variables(model).items()}
+    return {**found, "random": get_global()}
 
 
-def global_seeds(create: bool = False) -> list[Any]:
-    """The variable behind `keras.random` without a seed, once there is one."""
-    if create or global_state.get_global_attribute("global_seed_generator"):
-        return [seed_generator.global_seed_generator().state]
-    return []
+def set_state(
+    model: Any, saved: dict[str, Any], starts: list[Any], same_replicas: bool
+) -> None:
+    """Restores the generators that the script has seeded as it did before."""
+    same = [a == b for a, b in zip(starts, saved.get("origins", starts))]
+    if same[0] and saved["global_seeds"]:  # Python's has seeded that one.
+        assign(
+            [seed_generator.global_seed_generator().state],
+            saved["global_seeds"],
+        )
+    found = _variables(model)
+    for variable, now, old in zip(
+        found["seeds"], read(found["seeds"]), saved["seeds"]
+    ):
+        if now[0][0] == old[0][0]:  # A seed, and then a count.
+            assign([variable], [old])
+    if same_replicas:
+        assign(found["variables"], saved["variables"])
+        pairs = zip(same, saved["random"], get_global())
+        set_global([old if is_same else now for is_same, old, now in pairs])
 
 
 def _copies(variable: Any) -> Sequence[Any]:
@@ -68,14 +86,11 @@ def read(variables: Sequence[Any]) -> list[list[Any]]:
     return [[copy.numpy() for copy in _copies(v)] for v in variables]
 
 
-def fit(variables: Sequence[Any], values: list[list[Any]]) -> bool:
-    """Whether `values` were read from variables of these shapes."""
+def assign(variables: Sequence[Any], values: list[list[Any]]) -> bool:
+    """Undoes `read` if the shapes fit. Further replicas get the first value."""
     shapes = [np.shape(each[0]) for each in values]
-    return shapes == [tuple(variable.shape) for variable in variables]
-
-
-def assign(variables: Sequence[Any], values: list[list[Any]]) -> None:
-    """Undoes `read`. Further replicas get the first one's value."""
-    for variable, saved in zip(variables, values):
+    fits = shapes == [tuple(variable.shape) for variable in variables]
+    for variable, saved in zip(variables, values if fits else []):
         for index, copy in enumerate(_copies(variable)):
             copy.assign(saved[index if index < len(saved) else 0])
+    return fits

@@ -51,6 +51,12 @@ class Batches(PyDataset):
     def on_epoch_end(self):
         np.random.shuffle(self.order)
 
+    def get_backup_state(self):
+        return self.order
+
+    def set_backup_state(self, state):
+        self.order = state
+
 
 def data(kind):
     dataset = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(12, 1).batch(4)

@@ -1,421 +1,288 @@
 """Takes the input of a resumed `fit` to where it was at the backup.
 
-An iterator of `fit` cannot be saved, so the earlier epochs are gone through
-again without training. Mostly it is enough to start and end each, which moves a
-seeded shuffle on. Batches are read only where later ones depend on that.
+A pass is the life of one iterator: an epoch, or several with `steps_per_epoch`.
+A backup holds the input's state as the pass began, the number of its steps, and
+fingerprints of its first and its last batch. To resume, that state is set and
+those batches are read and compared. If they differ, the epoch starts over.
 """
 
 from __future__ import annotations
 
+import collections
 import contextlib
-import secrets
-import time
+import itertools
+import math
 import warnings
 import weakref
 from typing import Any
-from typing import Callable
 from typing import Iterator
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from keras.src.backend.tensorflow.backups import encoding
 from keras.src.backend.tensorflow.backups import generators
-from keras.src.backend.tensorflow.backups import pipelines
-from keras.src.backend.tensorflow.replicas import composite_inputs
+from keras.src.backend.tensorflow.backups import members
+from keras.src.backend.tensorflow.backups import sources
+from keras.src.backend.tensorflow.backups.run_state import RunState
+from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.callbacks import worker_backup
-from keras.src.trainers.data_adapters import array_data_adapter
-from keras.src.trainers.data_adapters import tf_dataset_adapter
-from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
-from keras.src.trainers.epoch_iterator import EpochIterator
 
-_DATASETS = (tf.data.Dataset, tf.distribute.DistributedDataset)
-_STEPS_BETWEEN_CHECKS = 32
-
-# How far this process has taken a dataset, by its id and the training run.
-_reached: dict[tuple[int, int], dict[str, Any]] = {}
+_UNREAD = {"taken": 0, "steps": 0, "first": None, "last": None}
+_CHANGED = "its batches are not those of the interrupted run"
 
 
-def _warn(message: str) -> None:
-    warnings.warn(f"`BackupAndRestore` {message}", stacklevel=2)
-
-
-def _order_of(x: Any) -> pipelines.Order:
-    if isinstance(x, _DATASETS):
-        return pipelines.order_of(x)
-    return pipelines.Order(moves_on=_has_hooks(x))
-
-
-def _has_hooks(x: Any) -> bool:
-    return isinstance(x, PyDataset) and any(
-        getattr(type(x), name) is not getattr(PyDataset, name)
-        for name in ("on_epoch_begin", "on_epoch_end")
+def _warn(reason: str) -> None:
+    warnings.warn(
+        f"`BackupAndRestore` starts the epoch and the input over, as {reason}. "
+        "Some rows are trained on twice. To resume exactly, give each `shuffle` "
+        "a seed, and a `PyDataset` that changes itself the methods "
+        "`get_backup_state` and `set_backup_state`.",
+        stacklevel=2,
     )
 
 
-def _seed_arrays(epochs: Any) -> None:
-    """Gives arrays an order that can be saved, if Keras would draw any."""
-    adapter = epochs.data_adapter
-    if (
-        isinstance(adapter, array_data_adapter.ArrayDataAdapter)
-        and adapter._shuffle
-        and getattr(adapter, "shared_order", True) is None  # Before Keras 3.16.
-        and context.global_seed() is None
-    ):
-        from keras.src.backend.tensorflow.workers.inputs import SharedOrder
+def _read(iterator: Any, count: int) -> Iterator[Any]:
+    for _ in range(count):
+        if not (batch := iterator.get_next_as_optional()).has_value():
+            return
+        yield batch.get_value()
 
-        epochs._order = adapter.shared_order = SharedOrder(secrets.randbits(31))
-        epochs._distributed_dataset = None  # It holds a copy of the arrays.
-        epochs._distributed_dataset = composite_inputs.distribute(
-            epochs._distribute_strategy, adapter.get_tf_dataset()
+
+class Position(Part):
+    """Notes how far the input has got, in a record with these keys.
+
+    made, begin, start: The input's state as the iterator was made, if that was
+        in the epoch before; as the pass began; and as this epoch did.
+    taken, steps: The steps of the pass, and those of this epoch.
+    first, last: The number and the fingerprint of an early step, and the
+        fingerprint of the last.
+    """
+
+    serves = RunState.serves  # type: ignore[assignment]
+
+    def begin(self) -> None:
+        loop, batches = self.loop, self.loop.batches
+        self._run = run = loop.part(RunState)
+        self._x, data = loop.arguments["x"], loop.arguments["validation_data"]
+        self._input = sources.Source(self._x, batches)
+        self._validation = sources.Source(
+            data[0] if isinstance(data, (list, tuple)) else data
         )
+        self._each = batches.steps_per_execution
+        self._sizes = [
+            batches._num_batches,
+            batches.steps_per_epoch,
+            self._each,
+        ]
+        self._iterator: Any = lambda: None
+        self._made = self._batch = None
+        self._at: dict[str, Any] = {}
+        self._held: list[Any] = []  # Batches that were read, and are still due.
+        self._skips, self._traced = 0, False
+        run.input_state = self._state
+        saved = run.saved.get("input")
+        self._saved = (
+            saved if saved and saved["epoch"] == run.first_epoch else {}
+        )
+        if self._saved:
+            self._validation.set(saved["validation"])
+            self._input.set(saved["now"])
+            self._random = generators.get_global()
+        if self._saved.get("steps"):
+            optimizer = getattr(loop.model.optimizer, "variables", ())
+            variables = [*loop.model.variables, *optimizer]
+            self._weights = variables, generators.read(variables)
 
+    def _get(self) -> dict[str, Any]:
+        return {**self._input.get(), "random": generators.get_global()}
 
-def _let_prefetch() -> None:
-    """Gives an iterator that is about to be dropped the time of a step.
+    def _exchange(self, value: Any) -> list[Any]:
+        return worker_backup.exchange(self.loop.model, value)
 
-    It reads ahead during that step. If it gets to the end of a `repeat`, that
-    starts its input once more, which moves a seeded shuffle on. One without
-    prefetching does not, so we cannot read on in its place.
-    """
-    time.sleep(0.05)
+    def _next_epoch(self) -> dict[str, Any]:
+        batches, now = self.loop.batches, self._get()
+        kept = batches._current_iterator if batches.steps_per_epoch else None
+        if kept is not None and kept is self._iterator():
+            return {**self._at, "steps": 0, "start": now}
+        made = None if kept is None else self._made
+        return {**_UNREAD, "made": made, "begin": now, "start": now}
 
-
-def _read_step(epochs: Any, iterator: Any) -> bool:
-    """Takes the batches of one step. Returns whether there were any."""
-    for taken in range(epochs.steps_per_execution):
-        if not iterator.get_next_as_optional().has_value():
-            return taken > 0
-    if epochs._num_batches and epochs._steps_seen >= epochs._num_batches:
-        _let_prefetch()
-    return True
-
-
-def _go_through(
-    epochs: Any, read: Callable[[], bool] | None, at_end: Callable[[], Any]
-) -> None:
-    """Runs an epoch as `fit` does, and reads its batches while `read()`."""
-    adapter = epochs.data_adapter
-    enqueuer = getattr(adapter, "enqueuer", None)
-    until_empty = not epochs.steps_per_epoch and adapter.num_batches is None
-    if (
-        enqueuer and not read
-    ):  # What it loads would be served in the next epoch.
-        adapter.enqueuer = None
-    try:
-        # Past the hooks of the subclass, which take each step to be trained on.
-        with EpochIterator.catch_stop_iteration(epochs):
-            for step, *_, iterator in iter(epochs)._epoch_iterator:
-                if read and read():
-                    if not _read_step(epochs, iterator):
-                        raise StopIteration
-                elif until_empty or epochs.num_batches is None:
-                    raise StopIteration
-                if step + epochs.steps_per_execution >= (
-                    epochs.num_batches or 0
-                ):
-                    at_end()
-    finally:
-        if enqueuer:
-            adapter.enqueuer = enqueuer
-
-
-class _Clock:
-    """Allows reading for as long as all of it is likely to end in time."""
-
-    def __init__(self, model: Any, seconds: float, steps: float) -> None:
-        self._model, self._seconds, self._steps = model, seconds, steps
-        self._start = time.monotonic()
-        self._done = 0
-        self.expired = False
-
-    def __call__(self) -> bool:
-        if not self.expired and self._done % _STEPS_BETWEEN_CHECKS == 0:
-            spent = time.monotonic() - self._start
-            needed = spent * max(self._steps / max(self._done, 1), 1)
-            # The first batches are slow, as buffers fill.
-            late = spent >= self._seconds / 10 and needed >= self._seconds
-            self._agree(late)
-        self._done += 1
-        return not self.expired
-
-    def _agree(self, late: bool) -> None:
-        self.expired |= any(worker_backup.exchange(self._model, bytes(late)))
-
-    def is_up(self) -> bool:
-        self._agree(time.monotonic() - self._start >= self._seconds)
-        return self.expired
-
-
-class _Position:
-    """Stands in for the epoch iterator of `fit`, and notes how far it has got.
-
-    The record holds:
-        sizes: What has to stay the same for the rest to have a meaning.
-        first: The number of the first epoch.
-        ended: How many epochs have ended since.
-        carried: How many of those the current iterator has served.
-        steps: The steps of the current epoch.
-        length: The length of an epoch, which Keras may have had to find out.
-        marks: By epoch, the random state at its "begin" and its "end".
-    """
-
-    def __init__(self, run: Any, epochs: Any, x: Any, val_x: Any) -> None:
-        self._run, self._epochs, self._x, self._val_x = run, epochs, x, val_x
-        self._model = run.model
-        self._iterator = None
-        self._saved: dict[str, Any] = {}
-        self._generators = list(generators.GLOBAL)
-        for dataset in (x, val_x):
-            if isinstance(dataset, PyDataset):
-                self._generators += generators.held_by(dataset)
-        self.record: dict[str, Any] = {
-            "sizes": [
-                epochs._num_batches,
-                epochs.steps_per_epoch,
-                epochs.steps_per_execution,
-                [type(generator).__name__ for generator in self._generators],
-            ],
-            "first": run.first_epoch,
-            "ended": 0,
-            "carried": 0,
-            "steps": 0,
-            "length": None,
-            "marks": {},
+    def _state(self, logs: Any) -> dict[str, Any]:
+        self._note_batch()
+        at = self._next_epoch() if logs is None else self._at
+        return {
+            **at,
+            "epoch": self.loop.epoch + (logs is None),
+            "sizes": self._sizes,
+            "now": at["start"] if logs is None else self._get(),
+            "validation": self._validation.get(),
+            "metrics": generators.read(self.loop.model.metrics_variables),
+            "logs": dict(filter(encoding.can_encode, (logs or {}).items())),
         }
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._epochs, name)
+    def begin_epoch(self) -> None:
+        self._at = self._next_epoch()
+        saved, self._saved = self._saved, {}
+        if saved and (saved["taken"] or saved["made"]):
+            self._rewind(saved)
 
-    def _mark(self) -> list[Any]:
-        order = getattr(self._epochs, "_order", None)
-        states = [generators.get_state(each) for each in self._generators]
-        return [*states, order._seed if order else None]
+    def begin_step(self, iterator: Any) -> bool:
+        self._iterator = weakref.ref(iterator)
+        if self._saved and not self._catch_up(iterator):
+            return True
+        if self._skips:
+            self._skips -= 1
+            self.end_step()
+            return True
+        at, length = self._at, self.loop.batches.steps_per_epoch
+        at.update(taken=at["taken"] + 1, steps=at["steps"] + 1, last=None)
+        inside = [b for b in self._run.backups if b.save_freq != "epoch"]
+        due = (length and at["steps"] * self._each >= length) or any(
+            not members.is_builtin(b, "_should_save_on_batch")
+            or b._batches_seen_since_last_saving + self._each >= b.save_freq
+            for b in inside
+        )
+        # The step is first traced as usual, so that one trace serves both ways.
+        due = due or ((inside or length) and self._traced and not at["first"])
+        self._traced = True
+        # Keras's step function takes any iterator. A user's may not.
+        module = getattr(self.loop.model.train_function, "__module__", "")
+        if self._held or (due and module == self.loop.batches.__module__):
+            self.loop.iterator = self._hand_over(iterator)
+        return False
 
-    def _go_to(self, mark: list[Any] | None) -> None:
-        if mark is None:
+    def _hand_over(self, iterator: Any) -> Iterator[Any]:
+        held, self._held = self._held[: self._each], self._held[self._each :]
+        for self._batch in held or _read(iterator, self._each):
+            yield self._batch
+        if self._batch is None:
+            raise tf.errors.OutOfRangeError(None, None, "End of sequence")
+
+    def _note_batch(self) -> None:
+        at, batch, self._batch = self._at, self._batch, None
+        if batch is not None:
+            at["last"] = sources.fingerprint(self.loop.model, batch)
+            at["first"] = at["first"] or [at["taken"], at["last"]]
+
+    def end_step(self) -> None:
+        self._note_batch()
+        if self.loop.batches._steps_seen >= (self._sizes[0] or math.inf):
+            self._made = self._get()  # Keras now makes the next iterator.
+
+    def _rewind(self, saved: dict[str, Any]) -> None:
+        """Sets the input's state, and decides how many batches to read."""
+        batches, source, steps = self.loop.batches, self._input, saved["steps"]
+        total = count = saved["taken"] * self._each
+        before = total - steps * self._each  # In epochs that have finished.
+        if not steps:
+            saved["start"] = self._at["start"]
+            self._random = saved["start"]["random"]
+        begin = saved["begin"] if total else saved["start"]
+        source.set(saved["start"], "own")
+        reason, length = "", 0
+        if saved["sizes"] != self._sizes:
+            reason = "the number of its batches has changed"
+        elif not total or (
+            source.is_native and total >= (self._sizes[0] or math.inf)
+        ):
+            count = 0  # None of the pass is done, or all of it.
+        elif not saved["last"]:
+            reason = "the backup has no fingerprint of its last batch"
+        else:
+            reason, length = source.examine(total, before > 0)
+        inside = bool(length) and bool(steps or source.rest(total, length))
+        reasons, insides = zip(*self._exchange([reason, inside]))
+        if any(reasons):
+            self._at = self._next_epoch()
+            if steps or not source.is_unseeded:
+                _warn(max(reasons))
             return
-        for generator, state in zip(self._generators, mark):
-            generators.set_state(generator, state)
-        if mark[-1] is not None and getattr(self._epochs, "_order", None):
-            self._epochs._order._seed = mark[-1]
+        made, rounds = None, 0
+        if length:  # Go straight to the last batch, or past it.
+            count = int(any(insides))
+            made, rounds = source.without_first(total - count, length)
+        source.set(saved["made"] or begin, "counters", "order", rounds=rounds)
+        if before or saved["made"]:
+            made = batches._get_iterator() if made is None else made
+            batches._current_iterator, batches._steps_seen = iter(made), before
+            self._iterator = weakref.ref(batches._current_iterator)
+        if saved["made"]:
+            source.set(begin, "counters", "order", rounds=rounds)
+        self._at = {**saved, "begin": begin}
+        if count or steps:
+            generators.set_global(begin["random"])
+            self._saved, self._count = saved, count
 
-    def state(self) -> dict[str, Any]:
-        state = {"record": self.record, "now": self._mark()}
-        if self.record["steps"]:
-            state["metrics"] = generators.read(self._model.metrics_variables)
-            logs = (self._run.batch_logs or {}).items()
-            state["logs"] = dict(filter(encoding.can_encode, logs))
-        return state
+    def _catch_up(self, iterator: Any) -> bool:
+        """Reads up to the position. Returns whether `iterator` can go on."""
+        saved, self._saved, held = self._saved, {}, []
+        batches, carried = self.loop.batches, saved["taken"] > saved["steps"]
+        if self._count == saved["taken"] * self._each:
+            # A live stream loses nothing by this look.
+            number, first = saved["first"]
+            held = list(_read(iterator, number * self._each))
+            if not self._agree(held, first, saved["last"]):
+                self._held, batches._steps_seen = held, self._each
+                self._at.update(_UNREAD)
+                generators.set_global(self._random)
+                _warn(_CHANGED)
+                return True
+        rest = _read(iterator, self._count - len(held))
+        held = collections.deque(itertools.chain(held, rest), 1)
+        if not self._count:
+            self._input.set(saved["now"], "counters")
+        elif not self._agree(held, saved["last"], saved["first"][1]):
+            batches.reset()
+            batches._epoch_iterator = self._start_over(saved)
+            _warn(_CHANGED)
+            return False
+        if carried:
+            self._input.set(saved["start"], "order")
+        self._skips = saved["steps"]
+        if self._skips:
+            self._restore_epoch(saved)
+        # What the input draws from has got to where it was by itself.
+        states = saved["begin"]["random"], saved["now"]["random"], self._random
+        generators.set_global(
+            [
+                now
+                if not carried
+                and not encoding.same(now, begin)
+                and encoding.same(old, own)
+                else own
+                for now, begin, old, own in zip(self._get()["random"], *states)
+            ]
+        )
+        return True
 
-    def __iter__(self) -> Iterator[Any]:
-        record, epochs = self.record, self._epochs
-        done, record["steps"] = record["steps"], 0
-        marks = record["marks"].setdefault(record["ended"], {})
-        if done:
-            self._reenter_epoch()
-            self._go_to(marks["begin"])
-        begin = marks["begin"] = self._mark()
-        last = epochs.num_batches if _has_hooks(self._x) else None
-        for step in epochs:
-            record["steps"] += 1
-            self._iterator = step[-1]
-            if record["steps"] > done:
-                yield step
-            else:
-                _read_step(epochs, self._iterator)
-                if record["steps"] == done:
-                    self._catch_up(begin)
-            if last and step[0] + epochs.steps_per_execution >= last:
-                marks["end"] = self._mark()
+    def _agree(self, read: Any, saved: list[int], other: list[int]) -> bool:
+        found = sources.fingerprint(self.loop.model, read[-1]) if read else []
+        return all(self._exchange(sources.is_same(found, saved, other)))
 
-    @contextlib.contextmanager
-    def catch_stop_iteration(self) -> Iterator[None]:
-        record, epochs = self.record, self._epochs
-        with epochs.catch_stop_iteration():
-            yield
-        goes_on = epochs._current_iterator is self._iterator
-        carries = bool(epochs.steps_per_epoch) and goes_on
-        self._iterator = None
-        record["carried"] = record["carried"] + 1 if carries else 0
-        record["ended"] += 1
-        record["steps"], record["length"] = 0, epochs._num_batches
-        if not _has_hooks(self._x):  # Only where reading would start.
-            kept = {0, record["ended"] - record["carried"]}
-            marks = record["marks"]
-            record["marks"] = {i: marks[i] for i in kept & marks.keys()}
+    def _start_over(self, saved: dict[str, Any]) -> Iterator[Any]:
+        self.loop.iterator = None  # This ends it, and its prefetching.
+        self._input.start_over(saved["begin"])
+        generators.set_global(self._random)
+        self._at = self._next_epoch()
+        yield from self.loop.batches._enumerate_iterator()
 
-    def _reenter_epoch(self) -> None:
+    def _restore_epoch(self, saved: dict[str, Any]) -> None:
         """Undoes what `fit` and the callbacks did as the epoch began again."""
-        model, run, saved = self._model, self._run, self._saved["metrics"]
-        if not generators.fit(model.metrics_variables, saved):
+        model, run, metrics = self.loop.model, self._run, saved["metrics"]
+        if len(model.metrics_variables) != len(metrics):
             # One device builds its metrics in the first step.
-            specs = self._epochs._distributed_dataset.element_spec
+            specs = self.loop.batches._distributed_dataset.element_spec
             with contextlib.suppress(Exception):
                 model._symbolic_build(data_batch=specs)
-        model.load_weights(run.backup._weights_path)
-        run.restore()
-        if run.same_replicas and generators.fit(model.metrics_variables, saved):
-            generators.assign(model.metrics_variables, saved)
-        else:
-            _warn(
-                "cannot restore the metrics, so the logs of this epoch cover "
-                "only its remaining batches."
-            )
-
-    def _catch_up(self, begin: list[Any]) -> None:
-        """Restores the generators that the input does not draw from."""
-        states = zip(self._generators, begin, self._saved["now"])
-        for generator, before, saved in states:
-            state = generators.get_state(generator)
-            if encoding.encode(state, {}) == encoding.encode(before, {}):
-                generators.set_state(generator, saved)
-
-    def _replay(self, order: pipelines.Order, validate: Any) -> None:
-        record, epochs = self.record, self._epochs
-        # Where such an epoch runs out can only be seen by reading it.
-        open_ended = epochs.steps_per_epoch and epochs._num_batches is None
-        start = record["ended"] - record["carried"]
-        if order.unseeded:
-            start = record["ended"]
-        elif order.must_read or open_ended:
-            start = 0
-        length = epochs.steps_per_epoch or record["length"] or 0
-        steps = (record["ended"] - start) * length / epochs.steps_per_execution
-        seconds = self._run.backup.max_replay_seconds
-        clock = _Clock(self._model, seconds, steps)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # These epochs have had theirs.
-            for index in range(record["ended"]):
-                if _has_hooks(self._x) and clock.is_up():
-                    break
-                marks = record["marks"].get(index, {})
-                self._go_to(marks.get("begin"))
-                _go_through(
-                    epochs,
-                    clock if index >= start and not clock.expired else None,
-                    lambda marks=marks: self._go_to(marks.get("end")),
-                )
-                if not epochs.steps_per_epoch:
-                    epochs._num_batches = record["length"]
-                validate(record["first"] + index, clock)
-        if clock.expired:
-            _warn(
-                f"would take over {seconds} seconds to read the earlier epochs "
-                "again. Without that, the data may come in another order than "
-                "in an unbroken run, or start over. To wait, raise the "
-                "callback's attribute `max_replay_seconds`."
-            )
-
-    def resume(self, saved: dict[str, Any], validate: Any) -> None:
-        record, x = saved["record"], self._x
-        adapters = (
-            array_data_adapter.ArrayDataAdapter,
-            tf_dataset_adapter.TFDatasetAdapter,
-        )
+        generators.assign(*self.__dict__.pop("_weights"))
+        run.restore_callbacks()
+        self.loop.logs.update(saved["logs"])  # No step may follow.
         if not (
-            isinstance(self._epochs.data_adapter, adapters)
-            or isinstance(x, PyDataset)
+            run.same_replicas
+            and generators.assign(model.metrics_variables, metrics)
         ):
-            return _warn(
-                f"cannot take a {type(x).__name__} back to where it was. The "
-                "epoch starts over with the next batch that it yields. Arrays, "
-                "a `PyDataset` and a `tf.data.Dataset` resume exactly."
+            warnings.warn(
+                "`BackupAndRestore` cannot restore the metrics, so the logs of "
+                "this epoch cover only its remaining batches.",
+                stacklevel=2,
             )
-        if record["sizes"] != self.record["sizes"]:
-            if record["steps"]:
-                _warn("starts the epoch over, as its batches have changed.")
-            return None
-        self.record, self._saved = record, saved
-        order = _order_of(x)
-        reached = _reached.get((id(x), self._run.backup._run))
-        if reached and order.moves_on:
-            if reached["steps"] or reached["ended"] != record["ended"]:
-                _warn(
-                    "cannot rewind a dataset that the interrupted `fit` has "
-                    "used, so its order differs from that of an unbroken run. "
-                    "Make the dataset anew."
-                )
-        else:
-            self._replay(order, validate)
-            if order.unseeded and record["steps"]:
-                _warn(
-                    "resumes inside an epoch of a dataset that is shuffled "
-                    "without a seed, so that epoch repeats some rows and "
-                    "misses others. Pass a `seed` to `shuffle`."
-                )
-        return self._go_to(saved["now"])
-
-    def remember(self) -> None:
-        for dataset in (self._x, self._val_x):
-            if isinstance(dataset, (*_DATASETS, PyDataset)):
-                key = id(dataset), self._run.backup._run
-                if key not in _reached:
-                    weakref.finalize(dataset, _reached.pop, key, None)
-                _reached[key] = self.record
-
-
-def _validation(
-    run: Any, epochs: Any, x: Any, steps: int | None, frequency: Any
-) -> Callable[[int, _Clock], None]:
-    """Returns a function that goes through the validation after an epoch."""
-    model, order = run.model, _order_of(x)
-    if order.unseeded or not order.moves_on:
-        return lambda epoch, clock: None
-    if (id(x), run.backup._run) in _reached:
-        return lambda epoch, clock: None
-    batches = type(epochs)(
-        x=x,
-        distribute_strategy=model.distribute_strategy,
-        steps_per_execution=model.steps_per_execution,
-        steps_per_epoch=steps,
-    )
-
-    def validate(epoch: int, clock: _Clock) -> None:
-        if model._should_eval(epoch, frequency):
-            model._maybe_symbolic_build(iterator=batches)
-            batches.reset()
-            read = order.must_read and not clock.expired
-            _go_through(batches, clock if read else None, lambda: None)
-            if read and steps:
-                _let_prefetch()
-
-    return validate
-
-
-def _epoch_of(record: dict[str, Any]) -> int:
-    return record["first"] + record["ended"]
-
-
-def follow(
-    run: Any,
-    epochs: Any,
-    logs: dict[str, Any],
-    x: Any,
-    validation: tuple[Any, int | None, Any],
-) -> Any:
-    """Returns what `fit` is to take its steps from.
-
-    Args:
-        run: The `run_state.Run` of the `fit`.
-        epochs: Its epoch iterator, which has not been used.
-        logs: Gets the logs of the last batch, in case the epoch has no other.
-        x: Its input.
-        validation: Its `validation_data`, `validation_steps` and
-            `validation_freq`.
-    """
-    data, steps, frequency = validation
-    val_x = data[0] if isinstance(data, (list, tuple)) else data
-    _seed_arrays(epochs)
-    position = _Position(run, epochs, x, val_x)
-    saved = run.saved.get("more")
-    if saved and _epoch_of(saved["record"]) == run.first_epoch:
-        validate = _validation(run, epochs, val_x, steps, frequency)
-        position.resume(saved, validate)
-        if position.record["steps"]:
-            logs.update(saved["logs"])
-    position.remember()
-    # The callbacks outlive `fit`, and must not keep its data.
-    state = weakref.WeakMethod(position.state)
-    run.more_state = lambda: (method := state()) and method()
-    return position

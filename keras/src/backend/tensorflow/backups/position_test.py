@@ -1,11 +1,13 @@
 """Tests that a resumed `fit` gets the batches of an unbroken one."""
 
+import itertools
 import os
+import queue
 import threading
 import time
-from unittest import mock
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
@@ -16,8 +18,10 @@ from keras.src import layers
 from keras.src import models
 from keras.src import optimizers
 from keras.src import testing
+from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
+from keras.src.callbacks import backup_file
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 from keras.src.utils import rng_utils
 
@@ -33,7 +37,7 @@ class Recorder(models.Model):
 
     def __init__(self, **options):
         super().__init__()
-        self.seen = self.add_weight(shape=(128,), initializer="zeros")
+        self.seen = self.add_weight(shape=(256,), initializer="zeros")
         self.count = self.add_weight(shape=(), initializer="zeros")
         self.built = True
         self.steps = 0
@@ -94,6 +98,14 @@ class Reshuffled(Batches):
         np.random.shuffle(self.rows)
 
 
+class ReshuffledWithState(Reshuffled):
+    def get_backup_state(self):
+        return self.rows
+
+    def set_backup_state(self, state):
+        self.rows = state
+
+
 class OwnGenerator(Batches):
     def __init__(self):
         super().__init__()
@@ -101,6 +113,12 @@ class OwnGenerator(Batches):
 
     def __getitem__(self, index):
         return (super().__getitem__(index)[0] + self.rng.random(),)
+
+    def get_backup_state(self):
+        return self.rng.bit_generator.state
+
+    def set_backup_state(self, state):
+        self.rng.bit_generator.state = state
 
 
 class Endless(PyDataset):
@@ -119,12 +137,25 @@ def unknown_length():
     return shuffled().filter(keep)
 
 
-def from_generator():
+def from_generator(batches=lambda: ROWS.reshape(4, 2)):
+    spec = tf.TensorSpec([2], tf.float64)
+    return tf.data.Dataset.from_generator(batches, output_signature=spec)
+
+
+def generator_with_state():
     rng = np.random.RandomState(0)
-    return tf.data.Dataset.from_generator(
-        lambda: iter(rng.permutation(ROWS).reshape(4, 2)),
-        output_signature=tf.TensorSpec([2], tf.float64),
+    dataset = from_generator(lambda: rng.permutation(ROWS).reshape(4, 2))
+    dataset.get_backup_state = rng.get_state
+    dataset.set_backup_state = rng.set_state
+    return dataset
+
+
+def with_a_random_layer():
+    noise = layers.GaussianNoise(1.0, seed=1, dtype="float64")
+    add = tf.autograph.experimental.do_not_convert(
+        lambda x: noise(x, training=True)
     )
+    return shuffled().map(add)
 
 
 def also_validated():
@@ -141,7 +172,7 @@ INPUTS = {
     },
     "py_dataset": lambda: {"x": Batches()},
     "py_dataset_in_threads": lambda: {"x": Batches(workers=2)},
-    "py_dataset_that_shuffles": lambda: {"x": Reshuffled()},
+    "py_dataset_that_shuffles": lambda: {"x": ReshuffledWithState()},
     "py_dataset_with_a_generator": lambda: {"x": OwnGenerator()},
     "endless_py_dataset": lambda: {"x": Endless(), "steps_per_epoch": 4},
     "dataset": lambda: {"x": shuffled()},
@@ -149,6 +180,13 @@ INPUTS = {
     "repeated": lambda: {"x": shuffled().repeat(), "steps_per_epoch": 5},
     "repeated_twice": lambda: {"x": shuffled().repeat(2)},
     "from_generator": lambda: {"x": from_generator()},
+    "generator_with_state": lambda: {"x": generator_with_state()},
+    "random_layer": lambda: {"x": with_a_random_layer()},
+    "one_pass_each": lambda: {"x": shuffled(), "steps_per_epoch": 4},
+    "half_a_pass_each": lambda: {
+        "x": shuffled().unbatch().batch(1),
+        "steps_per_epoch": 4,
+    },
     "validated": also_validated,
 }
 
@@ -159,13 +197,12 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
         self.folder = f"{self.get_temp_dir()}/backup"
         self.models = []
 
-    def run_of(self, make, save_freq="epoch", seconds=300, seed=0, **options):
+    def run_of(self, make, save_freq="epoch", seed=0, **options):
         def run(interrupt):
             if seed is not None:
                 rng_utils.set_random_seed(seed)
             self.models.append(model := Recorder(**options))
             backup = callbacks.BackupAndRestore(self.folder, save_freq)
-            backup.max_replay_seconds = seconds
             used = [interrupt, SlowEighthStep(), backup]
             history = model.fit(**make(), epochs=4, callbacks=used, verbose=0)
             return model.rows(), history.history["first"][-1]
@@ -220,20 +257,46 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
             np.sort(np.reshape(rows, (4, 8))), np.stack([ROWS] * 4)
         )
 
-    def test_earlier_epochs_are_not_read_without_need(self):
-        reads = []
+    @pytest.mark.slow
+    @parameterized.parameters("py_dataset", "endless", "generator", "repeat")
+    def test_loads_and_backup_do_not_grow_with_the_epochs(self, kind):
+        def load(value):
+            loads.append(value)
+            return value
 
-        class Counted(Batches):
+        class Counted(Reshuffled):
+            num_batches = None if kind == "endless" else 4
+
             def __getitem__(self, index):
-                reads.append(index)
-                return super().__getitem__(index)
+                return load(super().__getitem__(index % 4))
 
         def make():
-            reads.clear()
-            return {"x": Counted()}
+            if kind == "generator":
+                return from_generator(lambda: map(load, ROWS.reshape(4, 2)))
+            if kind == "repeat":
+                read = lambda x: tf.numpy_function(load, [x], x.dtype)  # noqa: E731
+                return shuffled().map(read).repeat()
+            return Counted()
 
-        resume.resumed(self.run_of(make), (3, 0))
-        self.assertLess(len(reads), 16)
+        def fit(stop):
+            loads.clear()
+            used = [resume.Interrupt(stop), callbacks.BackupAndRestore(folder)]
+            steps = 4 if kind in ("endless", "repeat") else None
+            with self.assertRaises(resume.Interrupted):
+                Recorder().fit(
+                    make(), None, None, 99, 0, used, steps_per_epoch=steps
+                )
+
+        sizes, loads = [], []
+        for epoch in (2, 20):
+            folder = f"{self.folder}/{epoch}"
+            fit((epoch, 0))
+            fit((epoch, 0))
+            self.assertLessEqual(len(loads), 2)  # Keras looks at two.
+            sizes.append(
+                len(backup_file.read_state(f"{folder}/latest.weights.h5"))
+            )
+        self.assertLess(sizes[1], sizes[0] + 100)
 
     def test_logs_schedule_and_loss_scale_inside_an_epoch(self):
         def run(interrupt):
@@ -269,45 +332,124 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
 
         with resume.no_warning():
             resume.resumed(self.run_of(make, seed=None), (1, 2))
-        with self.assertWarnsRegex(UserWarning, "without a seed"):
+        with self.assertWarnsRegex(UserWarning, "order cannot be restored"):
             rows, _ = resume.resumed(self.run_of(make, 1, seed=None), (1, 2))
+        self.assertLen(rows, 36)
+        self.assertCountEqual(rows[12:20], ROWS)
+
+    @parameterized.parameters(1, 2)
+    def test_py_dataset_that_shuffles_without_state(self, workers):
+        class Shuffled(Batches):
+            def on_epoch_end(self):
+                self.rows = np.roll(self.rows, 1)
+
+        run = self.run_of(lambda: {"x": Shuffled(workers=workers)}, 1)
+        with self.assertWarnsRegex(UserWarning, "not those of the interrupted"):
+            rows, _ = resume.resumed(run, (1, 2))
+        self.assertCountEqual(rows[12:20], ROWS)
+
+    @parameterized.parameters("dataset", "py_dataset", "threads")
+    def test_batches_that_differ_only_later(self, kind):
+        orders = iter([ROWS, ROWS[[0, 1, 2, 3, 6, 7, 4, 5]]])
+
+        def make():
+            x = Batches(workers=1 + (kind == "threads"))
+            x.rows = next(orders)
+            if kind == "dataset":
+                x = from_generator(lambda rows=x.rows: rows.reshape(4, 2))
+            return {"x": x, "shuffle": False}
+
+        with self.assertWarnsRegex(UserWarning, "not those of the interrupted"):
+            rows, _ = resume.resumed(self.run_of(make, 1), (1, 3))
+        self.assertEqual(rows[14:], [0, 1, 2, 3, 6, 7, 4, 5] * 3)
+
+    def test_a_constant_leaf_is_no_match(self):
+        seeds = iter([1, 2])
+
+        def make():
+            data = shuffled(next(seeds))
+            return {"x": data.map(lambda x: (x, tf.ones_like(x)))}
+
+        with self.assertWarnsRegex(UserWarning, "not those of the interrupted"):
+            rows, _ = resume.resumed(self.run_of(make, 1), (1, 3))
+        self.assertCountEqual(rows[14:22], ROWS)
+
+    @parameterized.parameters(None, 4)
+    def test_live_stream_loses_no_batch(self, steps):
+        starts = iter([0, 100])
+
+        def make():
+            stream = queue.SimpleQueue()
+            for number in itertools.islice(itertools.count(next(starts)), 16):
+                stream.put([number, number])
+            count = 4 if steps is None else 16
+            x = from_generator(lambda: (stream.get() for _ in range(count)))
+            return {"x": x, "steps_per_epoch": steps}
+
+        with self.assertWarnsRegex(UserWarning, "starts the epoch"):
+            rows, _ = resume.resumed(self.run_of(make, 1), (2, 3))
+        self.assertEqual(rows[22::2], list(range(100, 108)))
+
+    def test_shuffle_after_an_endless_repeat_goes_on_in_a_new_order(self):
+        def make():
+            x = shuffled().repeat().shuffle(4, seed=1)
+            return {"x": x, "steps_per_epoch": 4}
+
+        with self.assertWarnsRegex(UserWarning, "all earlier epochs"):
+            rows, _ = resume.resumed(self.run_of(make), (2, 0))
         self.assertLen(rows, 32)
+        self.assertNotEqual(rows[16:], rows[:16])
+
+    @pytest.mark.slow
+    @parameterized.parameters("whole", "distributed", "from_function")
+    def test_repeat_on_replicas(self, kind):
+        strategy = util.mirrored(2)
+        if kind == "from_function" and version.__version__.startswith("3.8."):
+            self.skipTest("Keras takes such datasets from 3.9 on")
+
+        def run(interrupt):
+            rows = tf.data.Dataset.from_tensor_slices(util.arrays(7))
+            x = rows.shuffle(7, seed=1).repeat().batch(4)
+            if kind == "distributed":
+                x = strategy.experimental_distribute_dataset(x)
+            elif kind == "from_function":
+                x = strategy.distribute_datasets_from_function(lambda _: x)
+            with strategy.scope():
+                model = util.dense_model()
+                model.compile(
+                    "sgd", "mse", steps_per_execution=1 + (kind == "whole")
+                )
+            used = [interrupt, callbacks.BackupAndRestore(self.folder, 2)]
+            return util.fit(
+                model, x, epochs=3, steps_per_epoch=4, callbacks=used
+            )["weights"]
+
+        expected = resume.resumed(run)
+        with resume.no_warning():
+            util.assert_same(resume.resumed(run, (2, 2)), expected, 0)
 
     def test_generator_warns_and_loses_no_batch(self):
         def make():
             x = ((np.array([step]),) for step in range(99))
             return {"x": x, "steps_per_epoch": 2}
 
-        with self.assertWarnsRegex(UserWarning, "cannot take a generator back"):
+        with self.assertWarnsRegex(UserWarning, "order cannot be restored"):
             rows, _ = resume.resumed(self.run_of(make), (2, 0))
         self.assertEqual(rows, [0, 1, 2, 3] * 2)
 
-    def test_dataset_that_was_used_warns(self):
+    def test_dataset_that_was_used_is_rewound(self):
+        expected = resume.resumed(self.run_of(INPUTS["dataset"]))
         data = {"x": shuffled()}
-        with self.assertWarnsRegex(UserWarning, "cannot rewind"):
-            resume.resumed(self.run_of(lambda: data), (1, 2))
+        with resume.no_warning():
+            found = resume.resumed(self.run_of(lambda: data, 1), (1, 2))
+        self.assertEqual(found, expected)
 
     def test_other_batches_start_the_epoch_over(self):
         sizes = iter([2, 4])
         run = self.run_of(lambda: {"x": ROWS, "batch_size": next(sizes)}, 1)
-        with self.assertWarnsRegex(UserWarning, "batches have changed"):
+        with self.assertWarnsRegex(UserWarning, "batches has changed"):
             rows, _ = resume.resumed(run, (3, 1))
         self.assertLen(rows, 34)
-
-    def test_replay_that_takes_too_long_warns(self):
-        run = self.run_of(INPUTS["repeated"], seconds=0)
-        with self.assertWarnsRegex(UserWarning, "max_replay_seconds"):
-            rows, _ = resume.resumed(run, (2, 0))
-        self.assertEqual(rows[20:], rows[:20])
-
-    def test_hooks_of_a_py_dataset_have_that_time_limit_too(self):
-        run = self.run_of(INPUTS["py_dataset_that_shuffles"], seconds=0)
-        with mock.patch.object(Reshuffled, "on_epoch_end") as hook:
-            self.assertRaises(resume.Interrupted, run, resume.Interrupt((3, 0)))
-            hook.reset_mock()
-            with self.assertWarnsRegex(UserWarning, "max_replay_seconds"):
-                resume.resumed(run)
-        self.assertEqual(hook.call_count, 2)  # As `fit` starts, and one epoch.
 
 
 if __name__ == "__main__":

@@ -1,298 +1,266 @@
-"""Backs up and restores what a `fit` holds besides its weights.
+"""Backs up what a `fit` holds besides its weights, and gives it back.
 
-Whatever has state offers `get_backup_state` and `set_backup_state`; this module
-only collects.
+A small file can amend a backup, which it names: with the state of callbacks
+that had their turn after it, or with none once its `fit` has finished.
 """
 
 from __future__ import annotations
 
-import os
+import contextlib
+import functools
+import hashlib
 import warnings
-import weakref
 from typing import Any
-from typing import Callable
+from typing import Iterator
 
+from keras.src import tree
 from keras.src.backend.common import KerasVariable
 from keras.src.backend.tensorflow.backups import encoding
 from keras.src.backend.tensorflow.backups import generators
 from keras.src.backend.tensorflow.backups import members
+from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.callbacks import backup_file
 from keras.src.callbacks import callback_state
 from keras.src.callbacks import worker_backup
 from keras.src.callbacks.backup_and_restore import BackupAndRestore
-from keras.src.callbacks.callback import Callback
 from keras.src.callbacks.csv_logger import CSVLogger
-from keras.src.callbacks.model_checkpoint import ModelCheckpoint
+from keras.src.callbacks.lambda_callback import LambdaCallback
+from keras.src.callbacks.swap_ema_weights import SwapEMAWeights
 from keras.src.utils import file_utils
 from keras.src.utils import worker_files
 
-# Models whose `fit` has ended and kept its backup, by the run and the epoch.
-_ended: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+
+def _backups(callbacks: Any) -> list[Any]:
+    listed = tree.flatten(getattr(callbacks, "callbacks", callbacks))
+    return [c for c in listed if isinstance(c, BackupAndRestore)]
 
 
-def _encoded(callbacks: dict[str, Any], blobs: encoding.Blobs) -> list[Any]:
-    """Their states. Drops subclasses whose state is not what Keras expects."""
-    result = []
-    for key, callback in list(callbacks.items()):
-        state, name = callback.get_backup_state(), type(callback).__name__
-        try:
-            result.append([key, encoding.encode(state, blobs)])
-        except TypeError as error:
-            if not members.is_builtin(callback, "get_backup_state"):
-                raise TypeError(
-                    f"`{name}.get_backup_state()` returned something that "
-                    f"cannot be backed up. {error}"
-                ) from None
-            del callbacks[key]
-            warnings.warn(
-                f"The backup leaves out the state of `{name}`. To include it, "
-                f"define `get_backup_state` and `set_backup_state`. {error}",
-                stacklevel=2,
-            )
-    return result
+def _name(data: bytes) -> bytes:
+    """Names a packed state, whose first line has the digests of the rest."""
+    return hashlib.sha256(data[: data.find(b"\n")]).digest()
 
 
-class _First(Callback):
-    """Opens each round of callbacks.
-
-    It also notes where appended logs end, if they get rows before any backup.
-    """
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        workers = worker_files.workers_of(run.model)
-        name = f"start_{workers.index if workers else 0}.state"
-        self._path = file_utils.join(run.backup.backup_dir, name)
-        self._run = run
-        self._due = not file_utils.exists(run.backup._weights_path)
-        self._logs = {
-            key: callback
-            for key, callback in run.members.items()
-            if isinstance(callback, CSVLogger) and callback.append
-        }
-
-    def restore(self) -> None:
-        if self._due and self._logs and file_utils.exists(self._path):
-            with file_utils.File(self._path, "rb") as f:
-                states = encoding.unpack(f.read(), 0)
-            for key, state in states:
-                if key in self._logs:
-                    self._logs[key].set_backup_state(state)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._run.in_round = True
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._run.in_round = True
-        if not self._due:
-            return
-        self._due = False
-        if self._logs:
-            blobs: encoding.Blobs = {}
-            states = _encoded(self._logs, blobs)
-            file_utils.makedirs(self._run.backup.backup_dir)
-            with worker_files.staged(self._path) as own, open(own, "wb") as f:
-                f.write(encoding.pack_alone(states, blobs=blobs))
-        worker_backup.wait(self._run.model)
-
-    def forget(self) -> None:
-        self._due = False
-        if self._logs and file_utils.exists(self._path):
-            file_utils.remove(self._path)
-
-    def on_train_end(self, logs: Any = None) -> None:
-        self.forget()
+def _amendment_path(backup: Any) -> str:
+    return file_utils.join(backup.backup_dir, "latest.state")
 
 
-class Run(Callback):
-    """The state of one `fit`. It follows the last callback that has any.
+class RunState(Part):
+    """The state of the callbacks, the random generators and the replicas.
 
     Attributes:
-        backup: The `BackupAndRestore` whose weights the model has.
-        first_epoch: The epoch that the `fit` starts with.
-        place: How many of the user's callbacks come before this one.
-        in_round: Whether `fit` is calling those, after a step or an epoch.
+        backups: The `BackupAndRestore` callbacks.
         saved: The state that the `fit` resumes from. Empty if there is none.
         same_replicas: Whether that came from as many workers and replicas.
-        more_state: Returns what to keep as `saved["more"]`.
-        batch_logs: The logs that come with a backup inside an epoch.
+        input_state: Returns what to keep as `saved["input"]`.
     """
 
-    def __init__(self, model: Any, callbacks: list[Any], epoch: int) -> None:
-        super().__init__()
-        self.set_model(model)
-        self.members = members.of(callbacks)
-        self.backups = [c for c in callbacks if isinstance(c, BackupAndRestore)]
-        loaded = [b for b in self.backups if file_utils.exists(b._weights_path)]
-        self.backup = (loaded or self.backups)[-1]
-        self.first_epoch = epoch
-        self.place, timings = members.plan(model, callbacks, self.backups)
-        self._timings = dict(zip(map(id, self.backups), timings))
-        self.in_round = False
-        self._saved_epoch: int | None = None
-        self.first = _First(self)
-        self.more_state: Callable[[], Any] = lambda: None
-        self.batch_logs: Any = None
-        self._requests: list[Any] = []
+    @classmethod
+    def serves(cls, loop: Any) -> bool:
+        return loop.name == "fit" and bool(
+            _backups(loop.arguments["callbacks"])
+        )
 
-        workers = worker_files.workers_of(model)
-        index, size = (workers.index, workers.size) if workers else (0, 1)
-        self._replicas = [size, model.distribute_strategy.num_replicas_in_sync]
+    def __reduce__(self) -> Any:
+        return type(None), ()  # A copy of a callback belongs to no `fit`.
+
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        loop, model = self.loop, self.loop.model
+        self.backups = _backups(loop.arguments["callbacks"])
         self.saved: dict[str, Any] = {}
-        # A model that goes on after its own `fit` was not interrupted.
-        goes_on = _ended.get((self.backup._run, model._initial_epoch)) is model
-        data = backup_file.read_state(self.backup._weights_path)
-        if data and not goes_on:
-            saved = encoding.unpack(data, index)
-            # A subclass may have left the backup alone, or chosen the epoch.
-            if saved["epoch"] == model._initial_epoch:
-                self.saved = saved
+        self.input_state: Any = None
+        self._listed: list[Any] = []
+        self._names: dict[Any, bytes] = {}  # Of the state in each backup.
+        self._late: dict[Any, list[Any]] = {}  # Saves that await an amendment.
+        self._origins = generators.origins()
+        try:
+            yield
+        finally:
+            self.input_state = None
+            for backup in self.backups:
+                backup._run_state = None
+            if self._listed:
+                loop.callbacks.callbacks = self._listed
+        if not self._of_later_fit:
+            model._initial_epoch = None  # The next `fit` starts at its own.
+        for backup in self._names:
+            with contextlib.suppress(OSError):  # It may be read-only.
+                if file_utils.exists(backup.backup_dir):
+                    self._amend(backup, b"")
+
+    def begin(self) -> None:
+        loop, model = self.loop, self.loop.model
+        self._listed = loop.callbacks.callbacks
+        self._members = members.of(self._listed)
+        self._fit = [loop.arguments["epochs"], len(model.trainable_weights)]
+        size = loop.workers.size if loop.workers else 1
+        self._replicas = [size, model.distribute_strategy.num_replicas_in_sync]
+        self.first_epoch = (
+            model._initial_epoch or loop.arguments["initial_epoch"]
+        )
+        found = [b for b in self.backups if file_utils.exists(b._weights_path)]
+        self._backup = (found or self.backups)[-1]
+        self._arrange()
+        saved = self._read()
+        # A script can call `fit` several times with one folder.
+        epochs, count = saved.get("fit", [self.first_epoch, self._fit[1]])
+        self._of_later_fit = epochs > self._fit[0] or count != self._fit[1]
+        if not found:
+            self._restore_logs(saved)
+        # The user may have chosen another epoch, or left the backup alone.
+        elif (
+            not self._of_later_fit
+            and saved.get("epoch", -1) == model._initial_epoch
+        ):
+            self.saved = saved
         self.same_replicas = self.saved.get("replicas") == self._replicas
+        if self.saved:
+            self._restore()
 
-    def _own_variables(self) -> list[Any]:
-        """Weights that can differ between replicas, such as statistics."""
-        if self._replicas[1] == 1:
-            return []
-        layers = self.model._flatten_layers()
-        found = (v for layer in layers for v in layer._non_trainable_variables)
-        return [v for v in found if isinstance(v, KerasVariable)]
+    def _arrange(self) -> None:
+        """Has each backup hold the state of the callbacks that follow it."""
+        order = self._listed
+        for backup in self.backups:
+            backup._run_state, backup._current_epoch = self, self.first_epoch
+            end, free = members.plan(self.loop.model, order, backup)
+            if end and free:
+                before = [c for c in order[:end] if c is not backup]
+                order = [*before, backup, *order[end:]]
+            elif end:
+                self._late[backup] = []
+                amend = functools.partial(self._catch_up, backup)
+                late = LambdaCallback(
+                    on_epoch_end=amend, on_train_batch_end=amend
+                )
+                order = [*order[:end], late, *order[end:]]
+        first = LambdaCallback(on_epoch_end=self._note_logs)
+        self.loop.callbacks.callbacks = [first, *order]
+        self.loop.callbacks._async_train = False  # No save overlaps a step.
 
-    def _pack(self, epoch: int, early: bool) -> bytes:
-        blobs: encoding.Blobs = {}
-        state = {
-            "epoch": epoch,
-            "early": early,
-            "replicas": self._replicas,
-            "seeds": generators.read(generators.seeds(self.model)),
-            "global_seeds": generators.read(generators.global_seeds()),
-            "variables": generators.read(self._own_variables()),
-            "random": [generators.get_state(g) for g in generators.GLOBAL],
-            "more": self.more_state(),
-        }
-        encoded = encoding.encode(state, blobs)
-        encoded["dict"].append(["callbacks", _encoded(self.members, blobs)])
-        return encoding.pack(self.model, encoded, blobs)
+    def _read(self) -> dict[str, Any]:
+        model, backup = self.loop.model, self._backup
+        data, amendment = backup_file.read_state(backup._weights_path), b""
+        name = self._names[backup] = _name(data)
+        if file_utils.exists(_amendment_path(backup)):
+            with file_utils.File(_amendment_path(backup), "rb") as f:
+                amendment = f.read()
+        own = amendment if amendment.startswith(name) else b""
+        amendment = min(
+            filter(None, worker_backup.exchange(model, own)), default=b""
+        )
+        if amendment == name:
+            return {}
+        saved = encoding.unpack(model, data) if data else {}
+        if not amendment:
+            return saved
+        later = encoding.unpack(model, amendment[len(name) :])
+        for place, (key, _) in enumerate(later["callbacks"]):
+            if isinstance(self._members.get(key), SwapEMAWeights):
+                # It tells which weights the backup has.
+                later["callbacks"][place] = key, dict(saved["callbacks"])[key]
+        return later
 
-    def restore(self) -> None:
-        """Gives everything but the weights and the input its saved state."""
-        saved = self.saved
-        for key, state in saved["callbacks"]:
-            if key in self.members:
-                self.members[key].set_backup_state(state)
-        seeds = generators.seeds(self.model)
-        if generators.fit(seeds, saved["seeds"]):
-            generators.assign(seeds, saved["seeds"])
-        else:
-            warnings.warn(
-                "The model has other random layers than its backup, so their "
-                "random values start over.",
-                stacklevel=2,
-            )
-        if saved["global_seeds"]:
-            shared = generators.global_seeds(create=True)
-            generators.assign(shared, saved["global_seeds"])
-        if self.same_replicas:
-            variables = self._own_variables()
-            if generators.fit(variables, saved["variables"]):
-                generators.assign(variables, saved["variables"])
-            for generator, state in zip(generators.GLOBAL, saved["random"]):
-                generators.set_state(generator, state)
+    def _amend(self, backup: Any, data: bytes) -> None:
+        path, model = _amendment_path(backup), self.loop.model
+        with worker_files.staged(path, model) as own, open(own, "wb") as f:
+            f.write(self._names[backup] + data)
 
-    def request(self, backup: Any, batch_logs: Any) -> None:
-        """Has `backup` save, now or once the callbacks have had their turn."""
-        if not self.in_round:  # A user calls it, at a moment that is unknown.
-            backup._save_model()
+    def _note_logs(self, epoch: int, logs: Any) -> None:
+        """Notes where appended logs end, if they get rows before any backup."""
+        if epoch != self.first_epoch or self._names[self._backup] != _name(b""):
             return
-        self.batch_logs = batch_logs
-        timing = self._timings[id(backup)]
-        if timing.at_once:
-            self._save(backup, timing.early)
-        if timing.later:
-            self._requests.append(backup)
+        found = self._members.items()
+        loggers = {
+            k: c for k, c in found if isinstance(c, CSVLogger) and c.append
+        }
+        if any(worker_backup.exchange(self.loop.model, bool(loggers))):
+            self._amend(self._backup, self._pack({}, loggers))
+            worker_backup.wait(self.loop.model)
 
-    def _save(self, backup: Any, early: bool = False) -> None:
-        backup._state = self._pack(backup._current_epoch, early)
+    def _restore_logs(self, saved: dict[str, Any]) -> None:
+        for key, state in saved.get("callbacks", ()):
+            if key in self._members:
+                callback_state.restore_log(
+                    self._members[key], state, self.first_epoch
+                )
+
+    def _pack(self, state: dict[str, Any], callbacks: dict[str, Any]) -> bytes:
+        blobs: encoding.Blobs = {}
+        states = []
+        worker_backup.wait(self.loop.model)  # For the others' checkpoints.
+        for key, callback in list(callbacks.items()):
+            own, name = callback.get_backup_state(), type(callback).__name__
+            try:
+                states.append([key, encoding.encode(own, blobs)])
+            except TypeError as error:
+                message = (
+                    f"`{name}.get_backup_state()` cannot be backed up. {error}"
+                )
+                if not members.is_builtin(callback, "get_backup_state"):
+                    raise TypeError(message) from None
+                del callbacks[key]  # A subclass, which knows nothing of this.
+                warnings.warn(
+                    f"The backup leaves out `{name}`. {message}", stacklevel=2
+                )
+        encoded = encoding.encode(state, blobs)
+        encoded["dict"].append(["callbacks", states])
+        return encoding.pack(self.loop.model, encoded, blobs)
+
+    def _state(self, backup: Any, batch_logs: Any, **more: Any) -> bytes:
+        state = {
+            "epoch": backup._current_epoch,
+            "fit": self._fit,
+            "replicas": self._replicas,
+            "origins": self._origins,
+            "input": self.input_state and self.input_state(batch_logs),
+            **generators.get_state(self.loop.model),
+            **more,
+        }
+        return self._pack(state, self._members)
+
+    def save(self, backup: Any, batch_logs: Any) -> None:
+        """Has `backup` save with the state. An epoch's end has no logs."""
+        late = backup in self._late
+        backup._state = self._state(backup, batch_logs, early=late)
         try:
             backup._save_model()
+            self._names[backup] = _name(backup._state)
         finally:
             backup._state = b""
-        if backup is self.backup:
-            self._saved_epoch = backup._current_epoch
-            self.first.forget()
+        if late:
+            self._late[backup] = [batch_logs]
 
-    def _end_round(self) -> None:
-        self.in_round = False
-        while self._requests:
-            self._save(self._requests.pop(0))
+    def _rates(self) -> list[Any]:
+        rate = getattr(self.loop.model.optimizer, "learning_rate", None)
+        return [rate] if isinstance(rate, KerasVariable) else []
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._end_round()
+    def _catch_up(self, backup: Any, *_: Any) -> None:
+        while self._late[backup]:
+            logs, rates = (
+                self._late[backup].pop(),
+                generators.read(self._rates()),
+            )
+            self._amend(backup, self._state(backup, logs, rates=rates))
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self._end_round()
+    def restore_callbacks(self) -> None:
+        for key, state in self.saved["callbacks"]:
+            if key in self._members:
+                self._members[key].set_backup_state(state)
 
-    def on_train_end(self, logs: Any = None) -> None:
-        model = self.model
-        # The model's next `fit` starts at its own first epoch.
-        model._initial_epoch = None
-        worker_files.backed_up.pop(id(model), None)
-        if self._saved_epoch is not None:
-            _ended[self.backup._run, self._saved_epoch] = model
-        for backup in self.backups:
-            backup._run_state = None
-
-
-def _restore(run: Run, callbacks: list[Any], epochs: int) -> None:
-    model = run.model
-    paths = [
-        callback_state.checkpoint_path(callback)
-        for callback in callbacks
-        if isinstance(callback, ModelCheckpoint)
-    ]
-    worker_backup.share_missing(model, [os.fspath(p) for p in paths if p])
-    run.restore()
-    if run.saved["early"]:
-        warnings.warn(
-            "The backup was made before the callbacks that follow "
-            "`BackupAndRestore` had their turn, so they resume without that "
-            "one call. To resume exactly, put `BackupAndRestore` after them.",
-            stacklevel=2,
+    def _restore(self) -> None:
+        model, saved = self.loop.model, self.saved
+        callback_state.check_best_files(
+            model, self._members, dict(saved["callbacks"])
         )
-    stopped = bytes(bool(model.stop_training))
-    if any(worker_backup.exchange(model, stopped)):
-        model._initial_epoch = epochs
-        if run.first_epoch < epochs and not run.backup.delete_checkpoint:
+        self.restore_callbacks()
+        generators.assign(self._rates(), saved.get("rates", []))
+        generators.set_state(model, saved, self._origins, self.same_replicas)
+        if saved.get("early"):
             warnings.warn(
-                f"The backed-up run has stopped early, after {run.first_epoch} "
-                "epochs, so `fit` trains no further. To go on, raise the "
-                "`patience`, or load the weights and use another `backup_dir`.",
+                "The backup was made before the callbacks that follow "
+                "`BackupAndRestore` had their turn, so they resume without that "
+                "one call. To resume exactly, put `BackupAndRestore` last.",
                 stacklevel=2,
             )
-
-
-def resume(
-    model: Any, callbacks: Any, initial_epoch: int, epochs: int
-) -> Run | None:
-    """Restores a `fit` that has begun, and has its backups hold its state.
-
-    Returns `None` unless one of the `callbacks` is a `BackupAndRestore`.
-    """
-    if not any(isinstance(c, BackupAndRestore) for c in callbacks.callbacks):
-        return None
-    # A `CallbackList` can be used again.
-    listed = [c for c in callbacks.callbacks if type(c) not in (_First, Run)]
-    run = Run(model, listed, model._initial_epoch or initial_epoch)
-    before, after = listed[: run.place], listed[run.place :]
-    callbacks.callbacks = [run.first, *before, run, *after]
-    worker_files.backed_up[id(model)] = model
-    for backup in run.backups:
-        backup._run_state = run
-        backup._current_epoch = run.first_epoch
-        if backup.save_freq != "epoch":
-            callbacks._async_train = False  # A save must not overlap a step.
-    restored, model._initial_epoch = model._initial_epoch, run.first_epoch
-    run.first.restore()  # The logs read that.
-    model._initial_epoch = restored
-    if run.saved:
-        _restore(run, listed, epochs)
-    return run
+        if any(worker_backup.exchange(model, bool(model.stop_training))):
+            model._initial_epoch = self._fit[0]

@@ -1,8 +1,11 @@
 """Tests that callbacks and random layers resume as if nothing had happened."""
 
+import csv
+import pickle
 import random
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -101,6 +104,10 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
     def backup(self, **kwargs):
         return callbacks.BackupAndRestore(str(self.folder / "backup"), **kwargs)
 
+    def interrupted(self, epoch, *used, **options):
+        with self.assertRaises(resume.Interrupted):
+            Counter().fit_with(resume.Interrupt((epoch, 0)), *used, **options)
+
     def assert_as_unbroken(self, run, *moments):
         expected = resume.resumed(run)
         shutil.rmtree(self.folder)
@@ -184,11 +191,9 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
         }
         other = tf.constant([b"x"]), np.array([1.5], ">f4")
         first = [Holder(state), Holder(other)]
-        Counter().fit_with(
-            self.backup(delete_checkpoint=False), *first, epochs=1
-        )
+        self.interrupted(1, self.backup(), *first)
         second = [Holder(), Holder()]
-        Counter().fit_with(*second, self.backup(), epochs=1)
+        Counter().fit_with(*second, self.backup())
         self.assertEqual(repr(second[0].state), repr(state))
         self.assertEqual([a.tolist() for a in second[1].state], [[b"x"], [1.5]])
 
@@ -225,7 +230,7 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
             used = interrupt, backup, between, callbacks.CSVLogger(log)
             return Counter().fit_with(*used, epochs=3).epoch
 
-        exact = leaves == "none"
+        exact = leaves != "callback"
         warns = self.assertWarnsRegex(UserWarning, "without that one call")
         with resume.no_warning() if exact else warns:
             self.assertEqual(resume.resumed(run, (2, 0)), [2])
@@ -237,13 +242,13 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
             used = [self.backup(), Score()]
             if model is workers[0]:
                 used.append(callbacks.CSVLogger("log.csv"))
-            place, timings = members.plan(model, used, used[:1])
-            return len(used) - place, timings
+            end, free = members.plan(model, used, used[0])
+            return len(used) - end, free
 
         from keras.src.backend.tensorflow.backups import members
 
         workers = threads.worker_models()
-        expected = 0, [members.Timing(at_once=True, later=True, early=True)]
+        expected = 0, False
         self.assertEqual(threads.together(plan, workers), [expected] * 2)
 
     def test_one_method_of_the_two(self):
@@ -258,39 +263,152 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
         self.assertEqual(model.fit_with(self.backup(), epochs=3).epoch, [2])
         self.assertEqual(model.fit_with(epochs=2).epoch, [0, 1])
 
-    def test_a_time_limit_or_more_patience_lets_the_next_run_train(self):
-        def fit(*used):
-            backup = self.backup(delete_checkpoint=False)
-            return Counter().fit_with(backup, *used).epoch
+    @parameterized.parameters((1, []), (3, [3, 4]))
+    def test_interrupted_after_an_early_stop(self, patience, epochs):
+        def fit(patience, *first):
+            stop = callbacks.EarlyStopping("score", 0, patience, mode="max")
+            return Counter().fit_with(*first, self.backup(), stop).epoch
 
-        def stop(patience):
-            return callbacks.EarlyStopping(
-                "score", patience=patience, mode="max"
+        with self.assertRaises(resume.Interrupted):
+            fit(1, resume.Interrupt("end"))
+        self.assertEqual(fit(patience), epochs)
+
+    def test_subclass_that_overrules_an_early_stop(self):
+        class Late(callbacks.EarlyStopping):
+            def on_epoch_end(self, epoch, logs=None):
+                super().on_epoch_end(epoch, logs)
+                self.model.stop_training &= epoch >= 5
+
+        def run(interrupt):
+            stop = Late("score", patience=1, mode="max")
+            return Counter().fit_with(interrupt, stop, self.backup()).epoch
+
+        self.assertEqual(resume.resumed(run, (4, 0)), [4, 5])
+
+    def test_finished_run_gives_only_its_weights_and_epoch(self):
+        path = self.folder / "best.weights.h5"
+        for epochs in (2, 5):
+            model, holder = Counter(), Holder(epochs)
+            watch = {"monitor": "score", "mode": "max", "patience": 3}
+            history = model.fit_with(
+                checkpoint(path),
+                callbacks.EarlyStopping(restore_best_weights=True, **watch),
+                callbacks.ReduceLROnPlateau(**watch),
+                holder,
+                self.backup(delete_checkpoint=False),
+                epochs=epochs,
             )
+        self.assertEqual((history.epoch, holder.state), ([2, 3, 4], 5))
+        self.assertEqual((model.get_weights(), best_of(path)), ([5], 5))
+        self.assertEqual(model.optimizer.learning_rate.numpy(), 1)
 
-        limit = callbacks.LambdaCallback(
-            on_epoch_end=lambda *_: setattr(limit.model, "stop_training", True)
-        )
-        self.assertEqual(fit(limit, stop(1)), [0])
-        self.assertEqual(fit(stop(1)), [1, 2])
-        with self.assertWarnsRegex(UserWarning, "has stopped early, after 3"):
-            self.assertEqual(fit(stop(1)), [])
-        self.assertEqual(fit(stop(3)), [3, 4])
+    def test_best_value_holds_only_with_its_file(self):
+        path = self.folder / "best.weights.h5"
+        self.interrupted(3, checkpoint(path), self.backup())
+        Counter().fit_with(checkpoint(path), epochs=1)  # An earlier phase.
+        with resume.no_warning():
+            self.interrupted(5, checkpoint(path), self.backup())
+        self.assertEqual(best_of(path), 5)
+
+    def test_two_fits_with_one_folder(self):
+        def run(interrupt):
+            model = Counter()
+            first = model.fit_with(self.backup(), epochs=2)
+            second = model.fit_with(interrupt, self.backup(), initial_epoch=2)
+            return first.epoch, second.epoch, model.get_weights()
+
+        self.assertEqual(resume.resumed(run, (5, 0)), ([], [5, 6, 7], [8]))
+
+    def test_more_epochs_after_an_interruption(self):
+        self.interrupted(2, Holder("old"), self.backup(), epochs=3)
+        Counter().fit_with(holder := Holder("new"), self.backup())
+        self.assertEqual(holder.state, "old")
 
     def test_best_model_is_saved_anew_if_its_file_is_missing(self):
-        old, new = (self.folder / f"{name}.weights.h5" for name in "ab")
-        backup = self.backup(delete_checkpoint=False)
-        Counter().fit_with(backup, checkpoint(old), epochs=2)
+        path = self.folder / "b.weights.h5"
+        self.interrupted(2, self.backup(), checkpoint(path))
+        path.unlink()
         with self.assertWarnsRegex(UserWarning, "b.weights.h5' is missing"):
-            Counter().fit_with(backup, checkpoint(new), epochs=4)
-        self.assertEqual((best_of(old), best_of(new)), (2, 3))
+            self.interrupted(4, self.backup(), checkpoint(path))
+        self.assertEqual(best_of(path), 3)
+
+    @parameterized.parameters(
+        ("a", "{epoch}", ["1", "2"]), ("b", "{epoch}", ["3"]), ("b", "x", ["x"])
+    )
+    def test_checkpoint_folder(self, folder, name, expected):
+        for stop, own in (2, "a"), (4, folder):
+            path = self.folder / own / f"{name}.weights.h5"
+            with resume.no_warning():
+                self.interrupted(stop, checkpoint(path), self.backup())
+        found = [file.name.split(".")[0] for file in path.parent.iterdir()]
+        self.assertCountEqual(found, expected)
 
     def test_best_of_another_quantity_is_not_taken_over(self):
         path = self.folder / "best.weights.h5"
-        backup = self.backup(delete_checkpoint=False)
-        Counter().fit_with(backup, checkpoint(path, "total"), epochs=2)
-        Counter().fit_with(backup, checkpoint(path), epochs=3)
+        self.interrupted(2, self.backup(), checkpoint(path, "total"))
+        self.interrupted(3, self.backup(), checkpoint(path))
         self.assertEqual(best_of(path), 3)
+
+    def test_another_seed_draws_other_values(self):
+        def run(interrupt):
+            random.seed(seed := next(seeds))
+            np.random.seed(seed)
+            model = Counter()
+            model.generator = keras_random.SeedGenerator(seed)
+            model.fit_with(interrupt, self.backup())
+            drawn = keras_random.normal((), seed=model.generator).numpy()
+            return random.random(), np.random.rand(), drawn
+
+        seeds = iter([2, 1, 2])
+        expected = resume.resumed(run)
+        self.assertEqual(resume.resumed(run, (2, 0)), expected)
+
+    @parameterized.parameters(False, True)
+    def test_one_more_logged_value(self, append):
+        log = self.folder / "log.csv"
+        more = callbacks.LambdaCallback(on_epoch_end=lambda _, d: d.update(a=1))
+        for stop, used in (2, []), (3, [more]), (4, [more]):
+            logger = callbacks.CSVLogger(log, append=append)
+            self.interrupted(stop, *used, logger, self.backup())
+        rows = csv.DictReader(log.read_text().splitlines())
+        self.assertEqual(
+            [(float(row["total"]), row["a"]) for row in rows],
+            [(1, "NA"), (2, "NA"), (3, "1"), (4, "1")],
+        )
+
+    def test_edited_epoch_restores_no_state(self):
+        self.interrupted(3, Holder("old"), self.backup())
+        metadata = self.folder / "backup" / "training_metadata.json"
+        metadata.write_text('{"epoch": 6, "batch": 0}')
+        history = Counter().fit_with(holder := Holder("new"), self.backup())
+        self.assertEqual((history.epoch, holder.state), ([6, 7], "new"))
+
+    def test_callbacks_can_be_pickled(self):
+        used = [self.backup(), checkpoint(self.folder / "a.weights.h5")]
+
+        def copy(*_):
+            with mock.patch.object(Counter, "__reduce__", lambda _: (int, ())):
+                copies.extend(pickle.loads(pickle.dumps(used)))
+
+        copies = []
+        Counter().fit_with(
+            *used, callbacks.LambdaCallback(None, copy), epochs=1
+        )
+        self.assertIsNone(copies[0]._run_state)
+
+    def test_own_callback_after_the_backup_makes_no_second_save(self):
+        def run(interrupt):
+            model = Counter()
+            cut = callbacks.ReduceLROnPlateau("score", 0.5, 1, mode="max")
+            model.fit_with(interrupt, self.backup(), Score(), cut)
+            return model.get_weights()
+
+        kind = callbacks.BackupAndRestore
+        with mock.patch.object(
+            kind, "_save_model", autospec=True, side_effect=kind._save_model
+        ) as save:
+            self.assert_as_unbroken(run, (3, 0))
+        self.assertEqual(save.call_count, 2 * len(SCORES))
 
     def test_interrupted_save_keeps_the_best_model(self):
         path, model = self.folder / "best.weights.h5", Counter()
@@ -325,8 +443,8 @@ class RunStateTest(testing.TestCase, parameterized.TestCase):
 
     def test_rows_of_another_run_are_kept(self):
         log = self.folder / "log.csv"
-        backup = self.backup(delete_checkpoint=False)
-        for used, epochs in ([backup], 1), ([], 2), ([backup], 3):
+        self.interrupted(1, callbacks.CSVLogger(log), self.backup(), epochs=3)
+        for used, epochs in ([], 2), ([self.backup()], 3):
             logger = callbacks.CSVLogger(log, append=True)
             Counter().fit_with(logger, *used, epochs=epochs)
         self.assertEqual(epochs_in(log), ["epoch", *"00112"])

@@ -217,7 +217,9 @@ def _has_numbers(leaf: Any) -> bool:
 def _numbers(values: Any) -> Any:
     if values.dtype == tf.string:
         values = tf.strings.to_hash_bucket_fast(values, 1024)
-    return tf.cast(tf.abs(values) if values.dtype.is_complex else values, "double")
+    return tf.cast(
+        tf.abs(values) if values.dtype.is_complex else values, "double"
+    )
 
 
 def _rows(batch: Any) -> Any:

@@ -11,9 +11,9 @@ import tensorflow as tf
 from absl.testing import absltest
 from absl.testing import parameterized
 
+from keras.src import models
 from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
-from keras.src.backend.tensorflow import trainer
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 
@@ -39,12 +39,12 @@ def with_policy(data, policy):
     return data.with_options(options)
 
 
-def from_files(folder):
+def from_files(folder, seed):
     paths = [os.path.join(folder, name) for name in "ab"]
     for path, values in zip(paths, (range(8), range(8, 12))):
         np.savetxt(path, values)
     lines = tf.data.TextLineDataset(paths).map(tf.strings.to_number)
-    return lines.map(lambda value: (value, value)).shuffle(4).batch(4)
+    return lines.map(lambda value: (value, value)).shuffle(4, seed).batch(4)
 
 
 def peeked(place):
@@ -70,26 +70,28 @@ def python_noise(x, y):
 class Loaded(PyDataset):
     """Two batches, which are made in Python."""
 
-    def __init__(self, y, change=np.array):
+    def __init__(self, x, y, change=np.array):
         super().__init__()
-        self.y, self.change = y, change
+        self.x, self.y, self.change = x, y, change
 
     def __len__(self):
         return 2
 
     def __getitem__(self, index):
         part = slice(6 * index, 6 * index + 6)
-        return X[part], self.change(self.y[part])
+        return self.x[part], self.change(self.y[part])
 
 
 def flipped_masks(place):
     masks = np.tile(np.eye(2, dtype="int32"), (12, 1, 1))
-    return Loaded(masks, lambda y: y[:, ::-1] if place else y)
+    return Loaded(X + place, masks, lambda y: y[:, ::-1] if place else y)
 
 
 def mixed_labels(place):
     """Only one worker happens to mix these batches."""
-    mixed = Loaded(np.eye(12), lambda y: y + 0.3 * place * (y[::-1] - y))
+    mixed = Loaded(
+        X + place, np.eye(12), lambda y: y + 0.3 * place * (y[::-1] - y)
+    )
     return tf.data.Dataset.from_generator(
         lambda: (mixed[index] for index in range(2)),
         output_signature=(
@@ -99,8 +101,13 @@ def mixed_labels(place):
     )
 
 
+def turned(x, _):
+    turns = tf.random.uniform((), 0, 4, tf.int32)
+    return tf.roll(x, turns, 0), turns
+
+
 def mixed_with_a_partner():
-    pairs = tf.data.Dataset.zip((rows(), rows().shuffle(12)))
+    pairs = tf.data.Dataset.zip((rows(), rows().shuffle(12, seed=1)))
     return pairs.map(lambda a, b: (a[0] + b[0], a[1] + b[1])).batch(12)
 
 
@@ -119,22 +126,24 @@ def started_early():
 
 def inputs(place, strategy, folder):
     """For each case, a function that gives its data, or all its arguments."""
-    distribute = strategy.experimental_distribute_dataset
     own = rows().shard(2, place)
     return {
-        "unseeded": lambda: rows().shuffle(12).batch(4),
-        "unseeded_distributed": lambda: distribute(rows().shuffle(9).batch(12)),
-        "files_by_rows": lambda: with_policy(from_files(folder), POLICIES.DATA),
+        "other_seeds": lambda: rows().shuffle(12, seed=place).batch(4),
+        "files_by_rows": lambda: with_policy(
+            from_files(folder, place), POLICIES.DATA
+        ),
+        "augmented_shards": lambda: own.map(turned).batch(6),
+        "validation": lambda: {
+            "x": rows().batch(12),
+            "validation_data": own.batch(6),
+        },
         "peeked": lambda: peeked(place),
         "sliced": lambda: {"x": X[place::2], "y": Y[place::2], "batch_size": 6},
         "sharded": lambda: own.batch(6),
         "generator": lambda: generator(np.roll(np.arange(12), place)),
         "labels": lambda: labels(place),
-        "numbered": lambda: (
-            rows().shuffle(12).enumerate().map(lambda _, row: row).batch(12)
-        ),
-        "loaded_classes": lambda: Loaded(np.arange(24)[place::2]),
-        "loaded_one_hot": lambda: Loaded(np.eye(24)[place::2]),
+        "loaded_classes": lambda: Loaded(X + place, np.arange(24)[place::2]),
+        "loaded_one_hot": lambda: Loaded(X + place, np.eye(24)[place::2]),
         "batch_size": lambda: {"x": X, "batch_size": 4 + place},
         "fewer_rows": lambda: {"x": X[place:], "batch_size": 6},
         "fewer_batches": lambda: (
@@ -152,14 +161,16 @@ def inputs(place, strategy, folder):
         ),
         "augmented_in_python": lambda: rows().batch(12).map(python_noise),
         "flipped_masks": lambda: flipped_masks(place),
-        "flipped_angles": lambda: Loaded(Y[:, 0] * (-1) ** place),
+        "flipped_angles": lambda: Loaded(X + place, Y[:, 0] * (-1) ** place),
+        "random_classes": lambda: Loaded(X, np.arange(24)[place::2]),
+        "turned": lambda: rows().map(turned).batch(12),
         "mixed_labels": lambda: mixed_labels(place),
         "mixed_with_a_partner": mixed_with_a_partner,
         "smoothed": lambda: smoothed(place),
         "started_early": started_early,
         "rounding": lambda: rows(y=Y * (1 + 1e-6 * place)).batch(12),
         "nan": lambda: rows(y=Y * np.nan).batch(12),
-        "files": lambda: from_files(folder),
+        "files": lambda: from_files(folder, place),
         "not_sharded": lambda: with_policy(
             own.shuffle(6).batch(6), POLICIES.OFF
         ),
@@ -180,33 +191,43 @@ def warned(name, strategy):
         kwargs = inputs(util.place(strategy), strategy, folder)[name]()
         if not isinstance(kwargs, dict):
             kwargs = {"x": kwargs}
+        late = name == "started_early" and util.place(strategy)
+        with strategy.scope():
+            model = Reader(kwargs.pop("steps_per_execution", 1), 0.3 * late)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            epochs = trainer.TFEpochIterator(strategy, **kwargs)
-            late = name == "started_early" and util.place(strategy)
-            run(epochs, 2 if name in TWICE else 1, 0.3 * late)
+            epochs = 2 if name in TWICE else 1
+            model.fit(**kwargs, epochs=epochs, shuffle=False, verbose=0)
     return [str(w.message) for w in caught if "workers" in str(w.message)]
 
 
-def run(epochs, count, pause):
-    """Takes the batches of `count` epochs, but leaves a long one early."""
-    for _ in range(count):
-        with epochs.catch_stop_iteration():
-            for number, (*_, iterator) in enumerate(epochs):
-                for _ in range(epochs.steps_per_execution):
-                    next(iterator)
-                if number == 9:
-                    return
-            time.sleep(pause)
+class Reader(models.Model):
+    """Only takes the batches, and leaves a long epoch early."""
+
+    def __init__(self, together, pause):
+        super().__init__()
+        self.compile(None, steps_per_execution=together)
+        self.train_function = self.test_function = self.read
+        self.steps, self.pause = 0, pause
+
+    def _maybe_symbolic_build(self, iterator):
+        pass
+
+    def read(self, iterator):
+        for _ in range(self.steps_per_execution):
+            next(iterator)
+        time.sleep(self.pause)
+        self.steps += 1
+        self.stop_training = self.steps >= 10
+        return {}
 
 
-UNSEEDED = "`shuffle` has no seed on workers 0, 1"
-TARGETS = "other targets on worker 1 than on worker 0"
+TARGETS = "other rows on worker 1 than on worker 0"
 WRONG = {
-    "unseeded": UNSEEDED,
-    "unseeded_distributed": UNSEEDED,
-    "files_by_rows": UNSEEDED,
-    "numbered": UNSEEDED,
+    "other_seeds": TARGETS,
+    "files_by_rows": TARGETS,
+    "augmented_shards": TARGETS,
+    "validation": TARGETS,
     "peeked": TARGETS,
     "loaded_classes": TARGETS,
     "loaded_one_hot": TARGETS,
@@ -224,8 +245,9 @@ RIGHT = (
     *("augmented_in_python", "rounding", "nan", "files", "not_sharded"),
     *("from_function", "part_of_a_pass", "flipped_masks", "flipped_angles"),
     *("mixed_labels", "mixed_with_a_partner", "smoothed", "started_early"),
+    *("random_classes", "turned"),
 )
-TWICE = ("unseeded", "augmented_inputs", "part_of_a_pass", "started_early")
+TWICE = ("other_seeds", "augmented_inputs", "part_of_a_pass", "started_early")
 
 
 class BatchesTest(parameterized.TestCase):
@@ -240,7 +262,7 @@ class BatchesTest(parameterized.TestCase):
     def test_all_workers_warn_once(self, name):
         for messages in self.workers.results(name):
             self.assertLen(messages, 1)
-            self.assertRegex(messages[0], f"{WRONG[name]}.*seed=0")
+            self.assertRegex(messages[0], f"{WRONG[name]}.*same data")
 
     @parameterized.parameters(*RIGHT)
     def test_none_warns(self, name):
