@@ -6,7 +6,6 @@ import json
 import pathlib
 import random
 import tempfile
-import warnings
 from unittest import mock
 
 import keras
@@ -94,6 +93,39 @@ def second_phase_after_an_early_stop(folder):
 
 
 @_in_folder
+def next_days_data_after_a_kept_backup(folder):
+    for epochs, scale in (2, 1), (5, 9):
+        model, path = _model(), folder / "best.keras"
+        used = [
+            callbacks.ModelCheckpoint(path, "loss", save_best_only=True),
+            callbacks.ReduceLROnPlateau("loss", patience=1),
+            callbacks.EarlyStopping("loss", patience=2, restore_best_weights=True),
+            _backup(folder, delete_checkpoint=False),
+        ]
+        model.fit(_X, _Y * scale, 4, epochs, 0, used, shuffle=False)
+    return model.history.history, model.get_weights(), keras.saving.load_model(path).get_weights()
+
+
+@_in_folder
+def two_phases_with_one_backup_folder(folder):
+    for interrupt in [_Interrupt(4)], []:
+        model = _model()
+        first = _fit(model, _backup(folder), epochs=2)
+        second = _fit(model, *interrupt, _backup(folder), epochs=6, initial_epoch=2)
+    return first, second
+
+
+@_in_folder
+def compiled_fit_on_a_shuffled_dataset_with_backups(folder):
+    data = tf.data.Dataset.from_tensor_slices((_X, _Y)).shuffle(1000, seed=1).batch(3)
+    model = _model()
+    model.compile("sgd", "mse", steps_per_execution=2)
+    used = [_backup(folder, save_freq=3)]
+    model.fit(data.repeat(), epochs=2, steps_per_epoch=4, callbacks=used, shuffle=False, verbose=0)
+    return model.history.history, model.get_weights()
+
+
+@_in_folder
 def other_fit_after_an_interrupted_one(folder):
     model = _model()
     return _fit(model, _Interrupt(2), _backup(folder), initial_epoch=2), _fit(model)
@@ -123,11 +155,8 @@ def backup_subclass_that_adds_to_the_metadata(folder):
     def fit(*used):
         return _fit(_model(), _backup(folder, Noting), *used)
 
-    with warnings.catch_warnings():
-        # It is true: `ReduceLROnPlateau` has not seen the last epoch before the backup.
-        warnings.filterwarnings("ignore", "The backup was made before")
-        fit(callbacks.ReduceLROnPlateau("loss"), _Interrupt(2))
-        result = fit(callbacks.ReduceLROnPlateau("loss"))
+    fit(callbacks.ReduceLROnPlateau("loss"), _Interrupt(2))
+    result = fit(callbacks.ReduceLROnPlateau("loss"))
     return result, notes
 
 

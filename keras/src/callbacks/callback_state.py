@@ -95,8 +95,8 @@ def check_best_files(model: Any, callbacks: Any, states: Any) -> None:
             and state["file"][0] == callbacks[key].filepath
         ):
             warnings.warn(
-                f"'{path}' is missing, so the best model will be the best since "
-                "the backup, not that of the whole run.",
+                f"'{path}' is missing, so the best model will be the best "
+                "since the backup, not that of the whole run.",
                 stacklevel=2,
             )
 

@@ -102,8 +102,16 @@ def _held_bytes(dataset: Any) -> int:
     return sum(t.shape.num_elements() * t.dtype.size for t in held)
 
 
-def fits_in_graph(dataset: Any) -> bool:
-    return _held_bytes(dataset) <= 1 << 30
+def graph_of(dataset: Any) -> Graph | None:
+    """`None` if the dataset is too large for a graph, or has no such form."""
+    if _held_bytes(dataset) > 1 << 30:
+        return None
+    ignore = tf.data.experimental.ExternalStatePolicy.IGNORE
+    try:
+        text = dataset._as_serialized_graph(None, True, ignore).numpy()
+    except tf.errors.OpError:
+        return None
+    return Graph(dataset, text) if text else None
 
 
 class Graph:
@@ -112,10 +120,8 @@ class Graph:
     What is built from it shares the original's caches and seed generators.
     """
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, text: bytes) -> None:
         self._dataset = dataset
-        ignore = tf.data.experimental.ExternalStatePolicy.IGNORE
-        text = dataset._as_serialized_graph(None, True, ignore).numpy()
         self._graph = tf.compat.v1.GraphDef.FromString(text)
         self._nodes = {node.name: node for node in self._graph.node}
 
@@ -248,9 +254,9 @@ def _with_small_buffer(stage: Any) -> Any:
     places = int(getattr(stage, "_buffer_size", 0))
     if places <= 256 + _held_bytes(stage) // 4096:
         return stage
-    if not fits_in_graph(stage):
+    graph, one = graph_of(stage), tf.data.Dataset.range(1)
+    if graph is None:
         return None
-    graph, one = Graph(stage), tf.data.Dataset.range(1)
     handle = graph.constant(graph.last("ShuffleDatasetV3"), -1)
     variant = tf.raw_ops.ShuffleDatasetV3(
         input_dataset=one._variant_tensor,

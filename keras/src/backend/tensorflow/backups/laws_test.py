@@ -9,6 +9,7 @@
 `nox -s resume` sets `KILL_SEEDS`, and runs five times that many seeds.
 """
 
+import contextlib
 import functools
 import os
 import random
@@ -55,10 +56,10 @@ class Tracer(models.Model):
         pass
 
     def train_step(self, data):
-        return self.note("train", data) or {}
+        return self.note("train", data) or {"loss": tf.zeros(())}
 
     def test_step(self, data):
-        return self.note("test", data) or {}
+        return self.note("test", data) or {"loss": tf.zeros(())}
 
 
 class Keeper(callbacks.Callback):
@@ -70,7 +71,7 @@ class Keeper(callbacks.Callback):
         self.model.epoch = epoch
         del self.trace[int(self.model.length.numpy()) :]
 
-    def on_epoch_end(self, *_):
+    def on_epoch_end(self, number, logs=None):
         self.model.length.assign(len(self.trace))
 
     on_train_batch_end = on_epoch_end
@@ -215,11 +216,10 @@ def attempts(seed, strategy):
     run(None, traces[0], resume.Interrupt(None))
     length = jobs[0].options.get("steps_per_epoch") or 6
     stops = [(epoch, step % length) for epoch, step in stops]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        warnings.catch_warnings(record=True) as caught,
-        mock.patch.object(time, "sleep", wraps=time.sleep) as sleep,
-    ):
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        caught = stack.enter_context(warnings.catch_warnings(record=True))
+        sleep = stack.enter_context(mock.patch("time.sleep", wraps=time.sleep))
         warnings.simplefilter("always")
         run(f"{folder}/a", traces[1], resume.Interrupt(None))
         resume.resumed(functools.partial(run, f"{folder}/b", traces[2]), *stops)
@@ -256,12 +256,13 @@ class LawsTest(parameterized.TestCase):
     def test_one_device(self, seed):
         check(self, [attempts(seed, util.one_device())])
 
-    @pytest.mark.slow
+
+@pytest.mark.slow
+class SweepTest(parameterized.TestCase):
     @parameterized.parameters(range(6, SWEEP or 36))
     def test_more_seeds(self, seed):
         check(self, [attempts(seed, util.one_device())])
 
-    @pytest.mark.slow
     def test_two_workers(self):
         seeds = range(SWEEP // 5 or 12)
         cases = {str(n): functools.partial(attempts, n) for n in seeds}

@@ -59,7 +59,8 @@ def plan(model: Any, callbacks: list[Any], backup: Any) -> tuple[int, bool]:
     if any(each != keys[0] for each in keys):
         end = len(callbacks)  # The one place that all workers have.
     free = is_builtin(backup, *hooks) and all(
-        is_builtin(c, *hooks) or has_state(c) and not is_builtin(c, _METHODS[0])
+        is_builtin(c, *hooks)
+        or (has_state(c) and not is_builtin(c, _METHODS[0]))
         for c in callbacks[start:end]
     )
     return end * any(waits), all(worker_backup.exchange(model, free))

@@ -34,8 +34,8 @@ _CHANGED = "its batches are not those of the interrupted run"
 def _warn(reason: str) -> None:
     warnings.warn(
         f"`BackupAndRestore` starts the epoch and the input over, as {reason}. "
-        "Some rows are trained on twice. To resume exactly, give each `shuffle` "
-        "a seed, and a `PyDataset` that changes itself the methods "
+        "Some rows are trained on twice. To resume exactly, give each "
+        "`shuffle` a seed, and a `PyDataset` that changes itself the methods "
         "`get_backup_state` and `set_backup_state`.",
         stacklevel=2,
     )
@@ -59,6 +59,15 @@ class Position(Part):
     """
 
     serves = RunState.serves  # type: ignore[assignment]
+
+    @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        try:
+            yield
+        finally:  # In the garbage collector, an iterator's end can deadlock.
+            self.loop.iterator = None
+            if self.loop.batches is not None:
+                self.loop.batches._epoch_iterator = None
 
     def begin(self) -> None:
         loop, batches = self.loop, self.loop.batches
@@ -153,8 +162,9 @@ class Position(Part):
 
     def _hand_over(self, iterator: Any) -> Iterator[Any]:
         held, self._held = self._held[: self._each], self._held[self._each :]
-        for self._batch in held or _read(iterator, self._each):
-            yield self._batch
+        for batch in held or _read(iterator, self._each):
+            self._batch = batch
+            yield batch
         if self._batch is None:
             raise tf.errors.OutOfRangeError(None, None, "End of sequence")
 
@@ -166,7 +176,8 @@ class Position(Part):
 
     def end_step(self) -> None:
         self._note_batch()
-        if self.loop.batches._steps_seen >= (self._sizes[0] or math.inf):
+        whole, length, _ = self._sizes
+        if whole and length and self.loop.batches._steps_seen >= whole:
             self._made = self._get()  # Keras now makes the next iterator.
 
     def _rewind(self, saved: dict[str, Any]) -> None:

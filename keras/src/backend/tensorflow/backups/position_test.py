@@ -5,6 +5,7 @@ import os
 import queue
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
 from keras.src.callbacks import backup_file
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
+from keras.src.utils import image_dataset_utils
 from keras.src.utils import rng_utils
 
 ROWS = np.arange(8.0)
@@ -191,7 +193,7 @@ INPUTS = {
 }
 
 
-class PositionTest(testing.TestCase, parameterized.TestCase):
+class ResumeCase(testing.TestCase, parameterized.TestCase):
     def setUp(self):
         super().setUp()
         self.folder = f"{self.get_temp_dir()}/backup"
@@ -209,6 +211,8 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
 
         return run
 
+
+class PositionTest(ResumeCase):
     @parameterized.parameters(*INPUTS)
     def test_batches(self, name):
         make = INPUTS[name]
@@ -256,47 +260,6 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
         util.assert_same(
             np.sort(np.reshape(rows, (4, 8))), np.stack([ROWS] * 4)
         )
-
-    @pytest.mark.slow
-    @parameterized.parameters("py_dataset", "endless", "generator", "repeat")
-    def test_loads_and_backup_do_not_grow_with_the_epochs(self, kind):
-        def load(value):
-            loads.append(value)
-            return value
-
-        class Counted(Reshuffled):
-            num_batches = None if kind == "endless" else 4
-
-            def __getitem__(self, index):
-                return load(super().__getitem__(index % 4))
-
-        def make():
-            if kind == "generator":
-                return from_generator(lambda: map(load, ROWS.reshape(4, 2)))
-            if kind == "repeat":
-                read = lambda x: tf.numpy_function(load, [x], x.dtype)  # noqa: E731
-                return shuffled().map(read).repeat()
-            return Counted()
-
-        def fit(stop):
-            loads.clear()
-            used = [resume.Interrupt(stop), callbacks.BackupAndRestore(folder)]
-            steps = 4 if kind in ("endless", "repeat") else None
-            with self.assertRaises(resume.Interrupted):
-                Recorder().fit(
-                    make(), None, None, 99, 0, used, steps_per_epoch=steps
-                )
-
-        sizes, loads = [], []
-        for epoch in (2, 20):
-            folder = f"{self.folder}/{epoch}"
-            fit((epoch, 0))
-            fit((epoch, 0))
-            self.assertLessEqual(len(loads), 2)  # Keras looks at two.
-            sizes.append(
-                len(backup_file.read_state(f"{folder}/latest.weights.h5"))
-            )
-        self.assertLess(sizes[1], sizes[0] + 100)
 
     def test_logs_schedule_and_loss_scale_inside_an_epoch(self):
         def run(interrupt):
@@ -400,7 +363,99 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
         self.assertLen(rows, 32)
         self.assertNotEqual(rows[16:], rows[:16])
 
-    @pytest.mark.slow
+    def test_generator_warns_and_loses_no_batch(self):
+        def make():
+            x = ((np.array([step]),) for step in range(99))
+            return {"x": x, "steps_per_epoch": 2}
+
+        with self.assertWarnsRegex(UserWarning, "order cannot be restored"):
+            rows, _ = resume.resumed(self.run_of(make), (2, 0))
+        self.assertEqual(rows, [0, 1, 2, 3] * 2)
+
+    def test_dataset_that_was_used_is_rewound(self):
+        expected = resume.resumed(self.run_of(INPUTS["dataset"]))
+        data = {"x": shuffled()}
+        with resume.no_warning():
+            found = resume.resumed(self.run_of(lambda: data, 1), (1, 2))
+        self.assertEqual(found, expected)
+
+    def test_other_batches_start_the_epoch_over(self):
+        sizes = iter([2, 4])
+        run = self.run_of(lambda: {"x": ROWS, "batch_size": next(sizes)}, 1)
+        with self.assertWarnsRegex(UserWarning, "batches has changed"):
+            rows, _ = resume.resumed(run, (3, 1))
+        self.assertLen(rows, 34)
+
+
+@pytest.mark.slow
+class LongPositionTest(ResumeCase):
+    @parameterized.parameters("lines", "images", "unseeded_images")
+    def test_files(self, kind):
+        root = Path(self.get_temp_dir())
+        for number in range(12):
+            (root / "a").mkdir(exist_ok=True)
+            png = tf.io.encode_png(np.full((1, 1, 1), number, "uint8"))
+            (root / "a" / f"{number}.png").write_bytes(png.numpy())
+            (root / f"{number}.txt").write_text(str(number))
+
+        def make():
+            if kind == "lines":
+                files = tf.data.Dataset.list_files(f"{root}/*.txt", seed=1)
+                x = files.interleave(tf.data.TextLineDataset, 2)
+                return {"x": x.map(tf.strings.to_number).shuffle(8, 2).batch(3)}
+            seed = 1 if kind == "images" else len(self.models)
+            x = image_dataset_utils.image_dataset_from_directory(
+                root, None, batch_size=3, image_size=(1, 1), seed=seed
+            )
+            return {"x": x.shuffle(3, seed=2).map(lambda x: x[:, 0, 0, 0])}
+
+        run = self.run_of(make, 2)
+        rows, _ = resume.resumed(run, (2, 3))
+        if kind == "unseeded_images":
+            self.assertCountEqual(rows[30:42], range(12))
+        else:
+            self.assertEqual(rows, resume.resumed(run)[0])
+
+    @parameterized.parameters("py_dataset", "endless", "generator", "repeat")
+    def test_loads_and_backup_do_not_grow_with_the_epochs(self, kind):
+        def load(value):
+            loads.append(value)
+            return value
+
+        class Counted(Reshuffled):
+            num_batches = None if kind == "endless" else 4
+
+            def __getitem__(self, index):
+                return load(super().__getitem__(index % 4))
+
+        def make():
+            if kind == "generator":
+                return from_generator(lambda: map(load, ROWS.reshape(4, 2)))
+            if kind == "repeat":
+                read = lambda x: tf.numpy_function(load, [x], x.dtype)  # noqa: E731
+                return shuffled().map(read).repeat()
+            return Counted()
+
+        def fit(stop):
+            loads.clear()
+            used = [resume.Interrupt(stop), callbacks.BackupAndRestore(folder)]
+            steps = 4 if kind in ("endless", "repeat") else None
+            with self.assertRaises(resume.Interrupted):
+                Recorder().fit(
+                    make(), None, None, 99, 0, used, steps_per_epoch=steps
+                )
+
+        sizes, loads = [], []
+        for epoch in (2, 20):
+            folder = f"{self.folder}/{epoch}"
+            fit((epoch, 0))
+            fit((epoch, 0))
+            self.assertLessEqual(len(loads), 2)  # Keras looks at two.
+            sizes.append(
+                len(backup_file.read_state(f"{folder}/latest.weights.h5"))
+            )
+        self.assertLess(sizes[1], sizes[0] + 100)
+
     @parameterized.parameters("whole", "distributed", "from_function")
     def test_repeat_on_replicas(self, kind):
         strategy = util.mirrored(2)
@@ -427,29 +482,6 @@ class PositionTest(testing.TestCase, parameterized.TestCase):
         expected = resume.resumed(run)
         with resume.no_warning():
             util.assert_same(resume.resumed(run, (2, 2)), expected, 0)
-
-    def test_generator_warns_and_loses_no_batch(self):
-        def make():
-            x = ((np.array([step]),) for step in range(99))
-            return {"x": x, "steps_per_epoch": 2}
-
-        with self.assertWarnsRegex(UserWarning, "order cannot be restored"):
-            rows, _ = resume.resumed(self.run_of(make), (2, 0))
-        self.assertEqual(rows, [0, 1, 2, 3] * 2)
-
-    def test_dataset_that_was_used_is_rewound(self):
-        expected = resume.resumed(self.run_of(INPUTS["dataset"]))
-        data = {"x": shuffled()}
-        with resume.no_warning():
-            found = resume.resumed(self.run_of(lambda: data, 1), (1, 2))
-        self.assertEqual(found, expected)
-
-    def test_other_batches_start_the_epoch_over(self):
-        sizes = iter([2, 4])
-        run = self.run_of(lambda: {"x": ROWS, "batch_size": next(sizes)}, 1)
-        with self.assertWarnsRegex(UserWarning, "batches has changed"):
-            rows, _ = resume.resumed(run, (3, 1))
-        self.assertLen(rows, 34)
 
 
 if __name__ == "__main__":

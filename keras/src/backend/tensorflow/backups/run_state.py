@@ -105,13 +105,12 @@ class RunState(Part):
         # A script can call `fit` several times with one folder.
         epochs, count = saved.get("fit", [self.first_epoch, self._fit[1]])
         self._of_later_fit = epochs > self._fit[0] or count != self._fit[1]
-        if not found:
+        if self._of_later_fit:
+            self._names.clear()  # That one has yet to finish.
+        elif not found:
             self._restore_logs(saved)
         # The user may have chosen another epoch, or left the backup alone.
-        elif (
-            not self._of_later_fit
-            and saved.get("epoch", -1) == model._initial_epoch
-        ):
+        elif saved.get("epoch", -1) == model._initial_epoch:
             self.saved = saved
         self.same_replicas = self.saved.get("replicas") == self._replicas
         if self.saved:
@@ -167,7 +166,9 @@ class RunState(Part):
 
     def _note_logs(self, epoch: int, logs: Any) -> None:
         """Notes where appended logs end, if they get rows before any backup."""
-        if epoch != self.first_epoch or self._names[self._backup] != _name(b""):
+        if epoch != self.first_epoch or self._names.get(self._backup) != _name(
+            b""
+        ):
             return
         found = self._members.items()
         loggers = {
@@ -234,7 +235,7 @@ class RunState(Part):
         rate = getattr(self.loop.model.optimizer, "learning_rate", None)
         return [rate] if isinstance(rate, KerasVariable) else []
 
-    def _catch_up(self, backup: Any, *_: Any) -> None:
+    def _catch_up(self, backup: Any, number: int, logs: Any) -> None:
         while self._late[backup]:
             logs, rates = (
                 self._late[backup].pop(),
@@ -258,8 +259,8 @@ class RunState(Part):
         if saved.get("early"):
             warnings.warn(
                 "The backup was made before the callbacks that follow "
-                "`BackupAndRestore` had their turn, so they resume without that "
-                "one call. To resume exactly, put `BackupAndRestore` last.",
+                "`BackupAndRestore` had their turn, so they resume without "
+                "that one call. To resume exactly, put it last.",
                 stacklevel=2,
             )
         if any(worker_backup.exchange(model, bool(model.stop_training))):

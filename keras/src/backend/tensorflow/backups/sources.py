@@ -16,6 +16,7 @@ import tensorflow as tf
 from keras.src.backend.tensorflow import datasets
 from keras.src.backend.tensorflow.backups import members
 from keras.src.backend.tensorflow.replicas import composite_inputs
+from keras.src.backend.tensorflow.workers import group
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
@@ -25,9 +26,12 @@ class Source:
 
     def __init__(self, x: Any, batches: Any = None) -> None:
         whole = datasets.plain(x)
-        self.dataset = whole if isinstance(whole, tf.data.Dataset) else None
+        self.dataset: Any = (
+            whole if isinstance(whole, tf.data.Dataset) else None
+        )
         self.has_state = members.has_state(x)
         self._x, self._batches = x, batches
+        self._graph: Any = None
         self._counters = (
             [] if self.dataset is None else datasets.counters(whole)
         )
@@ -70,12 +74,12 @@ class Source:
         state = {key: state[key] for key in keys or state if key in state}
         for counter, value in zip(self._counters, state.get("counters", ())):
             now = counter.numpy()
+            if np.shape(value) != np.shape(now):
+                continue
             if isinstance(counter, datasets.Draws):
-                if isinstance(value, int):
-                    counter.assign(value + rounds * counter.EACH_ORDER)
-            elif not rounds and np.shape(value) == now.shape:
-                if now.shape != (2,) or now[0] == value[0]:  # The same seed.
-                    counter.assign(value)
+                counter.assign(value + rounds * counter.EACH_ORDER)
+            elif not rounds and (now.shape != (2,) or now[0] == value[0]):
+                counter.assign(value)  # Unless it has another seed now.
         if "order" in state and hasattr(*self._order):
             setattr(*self._order, state["order"])
         if "own" in state and self.has_state:
@@ -98,15 +102,33 @@ class Source:
         ops = {"GeneratorDataset"} if dataset is None else datasets.ops(dataset)
         if not ops & {"GeneratorDataset", "RepeatDataset"}:
             return "", 0
-        one = (
-            None if "GeneratorDataset" in ops else datasets.repeated(dataset)[0]
-        )
-        if one is None or not datasets.fits_in_graph(dataset):
+        one = datasets.repeated(dataset)[0]
+        if (
+            one is not None
+            and "GeneratorDataset" not in ops
+            and not self._has_own_files()
+        ):
+            self._graph = datasets.graph_of(
+                datasets.plain(self._adapter._dataset)
+            )
+        if not self._graph:
             return "it would have to read all earlier epochs again", 0
         if (length := int(one.cardinality())) < 0:
             most = self._elements(total) + 1
             length = int(one.take(most).reduce(np.int64(0), lambda n, _: n + 1))
         return "", length
+
+    def _has_own_files(self) -> bool:
+        """Whether `tf.distribute` gives this worker a part of the files."""
+        policy = (
+            self.dataset.options().experimental_distribute.auto_shard_policy
+        )
+        return bool(
+            group.of_strategy(self._batches._distribute_strategy)
+            and policy.name != "OFF"
+            and not hasattr(self._x, "_datasets")
+            and not datasets.is_split_by_rows(self._x)
+        )
 
     def _elements(self, steps: int) -> int:
         own = hasattr(self._x, "_datasets")  # It makes each replica's batch.
@@ -125,7 +147,7 @@ class Source:
             self._load_from(_Shifted(self._x, count))
             return None, 0
         rounds, rest = divmod(self._elements(count), length)
-        graph = datasets.Graph(datasets.plain(self._adapter.get_tf_dataset()))
+        graph, self._graph = self._graph, None
         graph.skip_in_repeat(rounds, rest)
         made = datasets.distributed_like(graph.build(), self._x)
         if isinstance(made, tf.data.Dataset):

@@ -1,9 +1,9 @@
 """Tests that backups resume on stock Keras, and that stock's resume here.
 
-With `EARLIER_TOOLS` set to the `tools` folder of an earlier revision, that
-revision is tested as well.
+`EARLIER_TOOLS` can list the `tools` folders of earlier revisions to test too.
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -22,7 +22,8 @@ from keras.src import testing
 
 pytestmark = pytest.mark.slow
 
-EARLIER = [os.environ["EARLIER_TOOLS"]] if "EARLIER_TOOLS" in os.environ else []
+EARLIER = [t for t in os.getenv("EARLIER_TOOLS", "").split(os.pathsep) if t]
+SCORES = [5.0, 1.0, 2.0, 3.0, 4.0, 0.0]
 X = np.random.RandomState(0).randn(8, 4).astype("float32")
 # The options of a backup, and the epoch that it resumes at.
 BACKUPS = {
@@ -32,11 +33,39 @@ BACKUPS = {
 }
 
 
-def fit(folder, name, epochs):
-    """Returns the epochs that were trained, and then the variables."""
+def small_model():
     dense = layers.Dense(2, kernel_initializer="ones")
     model = models.Sequential([layers.Input((4,)), dense])
     model.compile(optimizers.SGD(0.1, 0.5), "mse", run_eagerly=True)
+    return model
+
+
+def fit_with_callbacks(folder, interrupted_at=None):
+    def score(epoch, logs):
+        if epoch == interrupted_at:
+            raise InterruptedError
+        logs["score"] = SCORES[epoch]
+
+    watch, best = {"monitor": "score", "mode": "min"}, f"{folder}/best.keras"
+    used = [
+        callbacks.LambdaCallback(on_epoch_end=score),
+        callbacks.ModelCheckpoint(best, save_best_only=True, **watch),
+        callbacks.ReduceLROnPlateau(patience=2, **watch),
+        callbacks.EarlyStopping(patience=3, restore_best_weights=True, **watch),
+        callbacks.CSVLogger(f"{folder}/log.csv"),
+        callbacks.BackupAndRestore(f"{folder}/backup"),
+    ]
+    os.makedirs(folder, exist_ok=True)
+    model = small_model()
+    model.fit(X, X[:, :2], 4, len(SCORES), 0, used, shuffle=False)
+    found = [v.numpy() for v in (*model.weights, *model.optimizer.variables)]
+    model.load_weights(best)
+    return found, model.get_weights(), Path(folder, "log.csv").read_text()
+
+
+def fit(folder, name, epochs):
+    """Returns the epochs that were trained, and then the variables."""
+    model = small_model()
     used = [callbacks.EarlyStopping("loss", 0, 9, restore_best_weights=True)]
     if folder:
         options = {"delete_checkpoint": False, **BACKUPS[name][0]}
@@ -57,8 +86,11 @@ def resume(folder):
 
 
 def other_side(ours, theirs):
-    assert not hasattr(callbacks.EarlyStopping, "get_backup_state")
     back_up(theirs)
+    if hasattr(callbacks.EarlyStopping, "get_backup_state"):  # Revision 3.
+        with contextlib.suppress(InterruptedError):
+            fit_with_callbacks(f"{theirs}/callbacks", 3)
+        return
     back_up(f"{theirs}/own")
     np.savez(f"{theirs}/from_ours.npz", **resume(ours))
     np.savez(f"{theirs}/from_own.npz", **resume(f"{theirs}/own"))
@@ -77,8 +109,16 @@ class StockBackupsTest(testing.TestCase, parameterized.TestCase):
             check=True,
             timeout=600,
         )
-        expected = np.load(f"{theirs}/from_own.npz")
-        for found in np.load(f"{theirs}/from_ours.npz"), resume(theirs):
+        if os.path.exists(f"{theirs}/callbacks"):
+            np.testing.assert_equal(
+                fit_with_callbacks(f"{theirs}/callbacks"),
+                fit_with_callbacks(f"{ours}/callbacks"),
+            )
+            expected, others = resume(ours), []
+        else:
+            expected = np.load(f"{theirs}/from_own.npz")
+            others = [np.load(f"{theirs}/from_ours.npz")]
+        for found in [*others, resume(theirs)]:
             for name, (_, first) in BACKUPS.items():
                 self.assertEqual(found[name][0], first)
                 np.testing.assert_array_equal(found[name], expected[name], name)

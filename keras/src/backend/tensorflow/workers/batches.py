@@ -37,9 +37,9 @@ _CHANCE = re.compile(
 )
 _ADVICE = (
     "Every worker makes each whole batch and keeps a part of it, so some rows "
-    "are now used twice and others never. Give all workers the same data, batch "
-    "size and seeds, and draw no batch beforehand on only some. To divide the "
-    "data yourself, use `strategy.distribute_datasets_from_function`, or set "
+    "are now used twice and others never. Give all workers the same data, "
+    "batch size and seeds. To divide the data yourself, use "
+    "`strategy.distribute_datasets_from_function`, or set "
     "the dataset's `auto_shard_policy` to `OFF`."
 )
 
