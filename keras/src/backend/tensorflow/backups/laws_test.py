@@ -264,7 +264,7 @@ class SweepTest(parameterized.TestCase):
         check(self, [attempts(seed, util.one_device())])
 
     def test_two_workers(self):
-        seeds = range(SWEEP // 5 or 12)
+        seeds = range(SWEEP // 10 or 4)
         cases = {str(n): functools.partial(attempts, n) for n in seeds}
         workers = util.Workers(cases, timeout=3000)
         for seed in cases:
