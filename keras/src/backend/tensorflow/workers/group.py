@@ -87,15 +87,6 @@ class WorkerGroup:
         """Returns once every worker has called it."""
         self.exchange(None)
 
-    def gather(self, numbers: Sequence[int], at: str = _IN_CALLBACK) -> Any:
-        return self.exchange([int(number) for number in numbers], at)
-
-    share = exchange
-
-    def broadcast(self, data: bytes, size: int, source: int) -> bytes:
-        own = data.ljust(size, b"\0") if self.index == source else b""
-        return self.exchange(own)[source]
-
     def names(self, indices: Sequence[int]) -> str:
         """Those workers as `TF_CONFIG` numbers them, for a message."""
         cluster = getattr(self._strategy.extended, "_cluster_spec", None)
