@@ -44,7 +44,6 @@ UNREACHABLE = [
     "keras_associative_scan_length: keras/src/backend/tensorflow/ops/core.py",
     "keras_elastic_transform_batch: keras/src/backend/tensorflow/ops/image.py",  # Stock is wrong.
     *["keras_cast_for_collectives: keras/src/backend/tensorflow/trainer.py"] * 2,  # On workers.
-    "keras_backup_run_state: keras/src/callbacks/backup_and_restore.py",  # A docstring.
 ]
 # Importing runs such lines, so they show nothing.
 INERT = re.compile(r"\s*($|#|\"\"\"|@|(def|class|from|import) )")

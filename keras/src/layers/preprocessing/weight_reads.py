@@ -11,6 +11,8 @@ import contextlib
 from typing import Any
 from typing import Iterator
 
+import numpy as np
+
 from keras.src.backend import config
 from keras.src.backend.common import AutocastScope
 from keras.src.backend.common import global_state
@@ -78,14 +80,20 @@ class Statistic:
     def read(self, layer: Any, frozen: bool) -> Any:
         weight, scope = getattr(layer, self._weight), get_stateless_scope()
         mapped = scope and scope.get_current_value(weight) is not None
-        if mapped or "_adapted_in" not in vars(layer):  # Or it is being built.
-            frozen = False
         # A graph that builds or adapts the layer has yet to assign the weight.
-        frozen = frozen and layer._adapted_in not in _graphs()
+        if frozen and (
+            mapped
+            or "_adapted_in" not in vars(layer)
+            or layer._adapted_in in _graphs()
+        ):
+            frozen = False
         lifted = tf.init_scope() if frozen else contextlib.nullcontext()
         with lifted, AutocastScope(None):
-            value = tf.reshape(weight.value, list(layer._broadcast_shape))
-            return tf.cast(value, layer.compute_dtype)
+            # Of the ways to reshape, this is by far the quickest eagerly.
+            shape = np.array(tuple(layer._broadcast_shape), "int32")
+            value = tf.raw_ops.Reshape(tensor=weight.value, shape=shape)
+            dtype = layer.compute_dtype
+            return value if value.dtype.name == dtype else tf.cast(value, dtype)
 
 
 def drop_copies(layer: Any) -> None:

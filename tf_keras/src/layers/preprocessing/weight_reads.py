@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+import numpy as np
 import tensorflow.compat.v2 as tf
 
 from tf_keras.src.engine import base_layer_utils
@@ -82,8 +83,11 @@ class Statistic:
 
     def read(self, layer: Any) -> Any:
         weight = getattr(layer, self._weight)
-        value = tf.reshape(weight, list(layer._broadcast_shape))
-        return tf.cast(value, layer.compute_dtype)
+        # Of the ways to reshape, this is by far the quickest eagerly.
+        shape = np.array(tuple(layer._broadcast_shape), "int32")
+        value = tf.raw_ops.Reshape(tensor=weight.value(), shape=shape)
+        dtype = layer.compute_dtype
+        return value if value.dtype.name == dtype else tf.cast(value, dtype)
 
 
 def for_call(layer: Any, name: str) -> Any:
