@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow.compat.v2 as tf
-
 from tf_keras.src.engine import base_layer_utils
 
 # isort: off
