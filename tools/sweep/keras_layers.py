@@ -242,6 +242,8 @@ _IMAGES: list[tuple[str, dict[str, Any], bool]] = [
     ("RandomTranslation RandomZoom", {"height_factor": 0.3, "width_factor": 0.2}, True),
     ("Solarization", {"addition_factor": 0.3, "threshold_factor": 0.3}, False),
 ]
+# The time to compile a crop can grow with its size.
+case("CenterCrop", pixels("8nn3"), height=96, width=96)
 case("AugMix", pixels("ahw3"), num_chains=1, chain_depth=1)
 case("RandAugment", pixels("ahw3"), num_ops=1)
 _BOXES = Array("ad4", lambda x: 4 * x + np.array([0, 0, 4, 4]))
