@@ -73,7 +73,7 @@ def variants(session: nox.Session) -> None:
 
 
 @nox.session(python=False)
-@nox.parametrize("half", ["keras", "tf"], ids=["keras", "tf"])
+@nox.parametrize("half", ["keras", "tf", "edge"], ids=["keras", "tf", "edge"])
 def sweep(session: nox.Session, half: str) -> None:
     """Compares public ops and layers with eager execution. Takes --stock, and a pattern."""
     flags = [argument for argument in session.posargs if argument == "--stock"]
@@ -145,11 +145,13 @@ def upgrade(session: nox.Session) -> None:
 
 @nox.session(python=False)
 def resume(session: nox.Session) -> None:
-    """Kills workers at seeded moments, and swaps backups with revision 2. Argument: seeds."""
+    """Kills workers at seeded moments, and swaps backups with revisions 2 and 3. Takes seeds."""
     with tempfile.TemporaryDirectory() as old:
-        session.run("git", "-C", ROOT, "archive", "-o", f"{old}/old.tar", REVISIONS[2])
-        shutil.unpack_archive(f"{old}/old.tar", old)
-        env = {"KILL_SEEDS": (session.posargs or ["40"])[0], "EARLIER_TOOLS": f"{old}/tools"}
+        for number in (2, 3):
+            session.run("git", "-C", ROOT, "archive", "-o", f"{old}/old.tar", REVISIONS[number])
+            shutil.unpack_archive(f"{old}/old.tar", f"{old}/{number}")
+        tools = f"{old}/2/tools:{old}/3/tools"
+        env = {"KILL_SEEDS": (session.posargs or ["40"])[0], "EARLIER_TOOLS": tools}
         tests = "keras/src/backend/tensorflow/backups"
         session.run(*TFPATCH, "run", "--", "python", "-m", "pytest", tests, env=env)
 

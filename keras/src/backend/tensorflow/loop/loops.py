@@ -28,6 +28,8 @@ class Loop:
         batches: Its epoch iterator, from `begin` on.
         callbacks: Its `CallbackList`, from `begin` on.
         epoch: The number of the epoch that has begun last.
+        iterator: What the next step reads. `begin_step` may replace it.
+        logs: What an epoch of `fit` logs if it runs no step.
         stop: Whether training stops after the step or epoch that has ended.
     """
 
@@ -41,6 +43,8 @@ class Loop:
         self.batches: Any = None
         self.callbacks: Any = None
         self.epoch = 0
+        self.iterator: Any = None
+        self.logs: dict[str, Any] = {}
         self.stop = False
 
     @functools.cached_property
@@ -50,6 +54,9 @@ class Loop:
         bound = inspect.signature(method).bind(*args, **kwargs)
         bound.apply_defaults()
         return bound.arguments
+
+    def part(self, kind: Any) -> Any:
+        return next(part for part in self.parts if isinstance(part, kind))
 
     def begin(self, batches: Any, callbacks: Any) -> None:
         self.batches, self.callbacks = batches, callbacks
@@ -61,10 +68,12 @@ class Loop:
         self.epoch = epoch
         for part in self.parts:
             part.begin_epoch()
-        return filter(self._is_due, batches) if self.parts else batches
+        return self._due(batches) if self.parts else batches
 
-    def _is_due(self, step: Any) -> bool:
-        return not any([part.begin_step(step[-1]) for part in self.parts])
+    def _due(self, batches: Any) -> Iterator[Any]:
+        for *numbers, self.iterator in batches:
+            if not any([part.begin_step(self.iterator) for part in self.parts]):
+                yield *numbers, self.iterator
 
     def end_step(self) -> bool:
         """Returns whether the epoch ends here."""
