@@ -27,6 +27,11 @@ def _passing_signals(running: list[Workers]) -> Iterator[None]:
         for process in (process for workers in running for process in workers.processes):
             process.send_signal(number)
 
+    def terminate(number: int, _: object) -> None:
+        # It comes twice if it is sent to a whole job, in which a wrapper passes it on.
+        signal.signal(number, lambda *_: None)
+        sys.exit(128 + number)
+
     def suspend(number: int, _: object) -> None:
         try:
             for workers in running:
@@ -41,6 +46,7 @@ def _passing_signals(running: list[Workers]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if os.name == "posix":
             handlers = {signal.SIGUSR1: forward, signal.SIGUSR2: forward, signal.SIGTSTP: suspend}
+            handlers[signal.SIGTERM] = terminate
             for number, handler in handlers.items():
                 if signal.getsignal(number) != signal.SIG_IGN:  # Workers inherit that.
                     stack.callback(signal.signal, number, signal.signal(number, handler))
@@ -51,7 +57,7 @@ def _show_all(workers: Workers) -> None:
     try:
         for line in workers.lines():
             show(line)
-    except (KeyboardInterrupt, SystemExit) as stop:  # The command line's form of SIGTERM.
+    except (KeyboardInterrupt, SystemExit) as stop:  # The second comes from `terminate`.
         workers.end(signal.SIGINT if isinstance(stop, KeyboardInterrupt) else signal.SIGTERM)
         with contextlib.suppress(Failed):
             for line in workers.lines():

@@ -40,8 +40,8 @@ class Failed(Error):
 
 def _lead() -> None:
     os.setpgrp()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGTSTP, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
+    for name in ("SIGINT", "SIGTERM", "SIGTSTP", "SIGHUP", "SIGUSR1", "SIGUSR2"):
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
 
 
 def _thread(target: Callable[..., None], *args: object) -> threading.Thread:

@@ -192,6 +192,29 @@ stay(); time.sleep(100)"""
         assert launcher.stdout.read().count("] saved\n") == 2 and launcher.wait() == 143
 
 
+def test_a_repeated_sigterm_leaves_them_their_grace(stock):
+    code = """
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1]); stay()
+signal.sigwait([signal.SIGTERM]); print("saving")
+signal.sigwait([signal.SIGUSR1]); print("saved")"""
+    with launched(stock, "--", *script(code)) as launcher:
+        launcher.terminate()
+        assert [launcher.stdout.readline()[-7:] for _ in "ab"] == ["saving\n"] * 2
+        launcher.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            launcher.wait(0.5)
+        launcher.send_signal(signal.SIGUSR1)
+        assert launcher.stdout.read().count("] saved\n") == 2 and launcher.wait() == 143
+
+
+def test_none_is_left_after_a_notice_to_all_processes_of_a_job(stock):
+    code = """
+signal.signal(signal.SIGUSR1, signal.SIG_IGN); open(f"deaf{index}", "w")
+wait_for(f"deaf{1 - index}"); os.killpg(0, signal.SIGUSR1); stay(); time.sleep(20)"""
+    with launched(stock, "--", *script(code)) as launcher:
+        launcher.kill()
+
+
 def test_the_grace_can_be_set(stock):
     code = "signal.signal(signal.SIGTERM, lambda *_: time.sleep(20) or print('late')); stay()"
     with launched(stock, "--grace=0.1", "--", *script(f"{code}; time.sleep(100)")) as launcher:
