@@ -30,16 +30,20 @@ _LEAVES = re.compile(
 )
 
 
-def _is_from_keras(x: Any) -> bool:
-    return getattr(x, "__module__", "").startswith("keras.src.")
+def _is_from_keras(x: Any, package: str = "") -> bool:
+    return getattr(x, "__module__", "").startswith(f"keras.src.{package}")
 
 
 def _leaves_rows_apart(operation: Any) -> bool:
     """Whether no argument of a class that is listed above can mix the rows."""
     for name in ("activation", "recurrent_activation"):
         function = getattr(operation, name, None)
-        if function is not None and not _is_from_keras(function):
+        if function is None or _is_from_keras(function, "activations"):
+            continue
+        if not is_row_wise(function):  # It can be a layer.
             return False
+    if hasattr(operation, "newshape"):
+        return False  # Unlike the layer of its name, the op shapes the rows.
     if getattr(operation, "target_shape", None) == ():
         return False  # The last axis would be that of the rows.
     # Without a rank, of the negative axes only the last is certain.

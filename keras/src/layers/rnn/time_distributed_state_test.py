@@ -103,7 +103,12 @@ class TimeDistributedStateTest(dimensions_test_util.TestCase):
         def centered(x):
             return x - ops.mean(x, axis=0)
 
+        steps = layers.Input((2, 3), batch_size=2)
+        joined = ops.reshape(steps, (2, -1, 6))
+        mixing = layers.Dense(2, activation=layers.Softmax(axis=0))
         for inner in (
+            models.Model(steps, layers.SimpleRNN(2)(joined)),
+            models.Sequential([layers.SimpleRNN(2), mixing]),
             SimpleRNN(2),
             layers.SimpleRNN(2, activation=centered),
             models.Sequential([layers.SimpleRNN(2), layers.Softmax(axis=0)]),
