@@ -7,6 +7,7 @@ import contextlib
 import functools
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -19,7 +20,7 @@ STEPS = 12
 X = np.ones((4 * STEPS, 4), "float32")
 
 
-class Loader(keras.utils.PyDataset):  # type: ignore[misc]
+class Loader(keras.utils.PyDataset):
     num_batches = STEPS
 
     def __getitem__(self, index: int) -> Any:
@@ -36,7 +37,7 @@ def generated() -> Any:
     return tf.data.Dataset.from_generator(lambda: batches, output_signature=(spec, spec))
 
 
-INPUTS = {
+INPUTS: dict[str, Callable[[], dict[str, Any]]] = {
     "a seeded shuffle": lambda: {"x": shuffled().batch(4)},
     "the same under repeat": lambda: {"x": shuffled().repeat().batch(5), "steps_per_epoch": STEPS},
     "from_generator": lambda: {"x": generated()},
@@ -44,7 +45,7 @@ INPUTS = {
 }
 
 
-class Interrupt(keras.callbacks.Callback):  # type: ignore[misc]
+class Interrupt(keras.callbacks.Callback):
     """Raises after the first step that follows that many epochs."""
 
     def __init__(self, epochs: int) -> None:

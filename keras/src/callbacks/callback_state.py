@@ -103,9 +103,10 @@ def check_best_files(model: Any, callbacks: Any, states: Any) -> None:
 
 def restore_checkpoint(checkpoint: Any, state: dict[str, Any]) -> None:
     # An `initial_value_threshold` can be stricter than the backup.
-    best, own = state.get("best"), getattr(checkpoint, "best", None)
+    best: Any = state.get("best")
+    own: Any = getattr(checkpoint, "best", None)
     maximizes = state["maximizes"]
-    if maximizes is not None and np.isscalar(best) and np.isscalar(own):
+    if maximizes is not None and all(map(np.isscalar, (best, own))):
         best = (max if maximizes else min)(best, own)
     best = own if best is None else best
     if not restore_monitor(checkpoint, {**state, "best": best}):

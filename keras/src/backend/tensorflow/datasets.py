@@ -183,7 +183,7 @@ class Graph:
         return _Rebuilt(original, variant)
 
 
-class _Rebuilt(dataset_ops.UnaryUnchangedStructureDataset):  # type: ignore[misc]
+class _Rebuilt(dataset_ops.UnaryUnchangedStructureDataset):
     """Keeps alive the dataset whose functions and resources it uses."""
 
 

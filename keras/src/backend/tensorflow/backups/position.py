@@ -58,7 +58,7 @@ class Position(Part):
         fingerprint of the last.
     """
 
-    serves = RunState.serves  # type: ignore[assignment]
+    serves = RunState.serves
 
     @contextlib.contextmanager
     def around_call(self) -> Iterator[None]:
@@ -84,7 +84,8 @@ class Position(Part):
             self._each,
         ]
         self._iterator: Any = lambda: None
-        self._made = self._batch = None
+        self._made: Any = None
+        self._batch: Any = None  # The last that a step was handed.
         self._at: dict[str, Any] = {}
         self._held: list[Any] = []  # Batches that were read, and are still due.
         self._skips, self._traced = 0, False
@@ -239,10 +240,10 @@ class Position(Part):
                 _warn(_CHANGED)
                 return True
         rest = _read(iterator, self._count - len(held))
-        held = collections.deque(itertools.chain(held, rest), 1)
+        last = collections.deque(itertools.chain(held, rest), 1)
         if not self._count:
             self._input.set(saved["now"], "counters")
-        elif not self._agree(held, saved["last"], saved["first"][1]):
+        elif not self._agree(last, saved["last"], saved["first"][1]):
             batches.reset()
             batches._epoch_iterator = self._start_over(saved)
             _warn(_CHANGED)

@@ -35,7 +35,7 @@ class Source:
         self._counters = (
             [] if self.dataset is None else datasets.counters(whole)
         )
-        adapter = self._adapter = getattr(batches, "data_adapter", None)
+        adapter = self._adapter = batches and batches.data_adapter
         arrays = isinstance(adapter, ArrayDataAdapter)
         self.is_native = arrays or self.dataset is not None
         self.is_unseeded = self.dataset is not None and datasets.is_unseeded(
@@ -168,7 +168,7 @@ class Source:
             self._load_from(self._x)
 
 
-class _Shifted(PyDataset):  # type: ignore[misc]
+class _Shifted(PyDataset):
     """An endless `PyDataset` without its first batches."""
 
     num_batches = None
