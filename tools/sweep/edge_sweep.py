@@ -23,6 +23,10 @@ GROUP = 10  # Calls that are compiled as one function, which saves most of the t
 
 # What still differs on patched code: a pattern for the lines that are printed, and why.
 LIMITS = [
+    (
+        r"reduce_(std|variance).* xla: value differs .* for 0 at \S+e\+",
+        "XLA rounds the mean of equal numbers otherwise, which shows where they are huge",
+    ),
     (r"math\.igammac? \[float\d+\] xla: .* at 0, 0$", "XLA gives NaN outside the domain, a > 0"),
     (r"math\.pow \[complex64\] xla: .* at 0, ", "XLA gives NaN for 0 to a complex power"),
     (

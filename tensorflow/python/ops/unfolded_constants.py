@@ -150,14 +150,14 @@ def _loses_term(terms: Sequence[Any], addend: Any) -> bool:
   if len(terms) == 1 and _origin(first).op.type not in _SUMS | _PRODUCTS:
     return False
   small = _operand_value(addend, dtype)
-  if small is None or _value(first) is not None:
+  if small is None:
     return False
   signs = set()
   for value, sign in _leaves(terms):
     if value is None:
       signs.add(sign)
     elif _is_absorbed(small, _largest(value), dtype):
-      return True
+      return _value(first) is None
   # Grappler also turns `(a - b) + c` into `a + (c - b)`, except in half
   # precision. Nothing is known of `b`, so take it to be of order 1.
   return (
@@ -174,9 +174,9 @@ def _loses_factor(x: Any, x_power: int, factor: Any, power: int) -> bool:
   if power == 1 and _origin(x).op.type not in _PRODUCTS:
     return False
   value = _operand_value(factor, x.dtype)
-  if value is None or _value(x) is not None:
+  if value is None:
     return False
-  least, most = _EXPONENTS[x.dtype]
+  operand, (least, most) = x, _EXPONENTS[x.dtype]
   low = high = 0.0
   for _ in range(_MAX_DEPTH):
     sizes = np.abs(_regular(value)).astype(np.float64)
@@ -185,7 +185,7 @@ def _loses_factor(x: Any, x_power: int, factor: Any, power: int) -> bool:
     exponents = power * np.log2(sizes)
     low, high = low + exponents.min(), high + exponents.max()
     if low < least or high > most:
-      return True
+      return _value(operand) is None
     op = _origin(x).op
     if op.type not in _PRODUCTS:
       break
@@ -236,7 +236,8 @@ def _leaves(terms: Sequence[Any]) -> Iterator[tuple[Any, int]]:
   """Yields the nearest terms of a sum: each one's value, or None, and sign."""
   queue = [(x, 1) for x in terms]
   for index, (x, sign) in enumerate(queue):
-    op, value = _origin(x).op, _value(x)
+    op = _origin(x).op
+    value = None if op.type in _SUMS else _value(x)
     inner: list[tuple[Any, int]] = []
     if value is None and index < _MAX_NODES:
       if op.type in _SUMS:

@@ -36,8 +36,8 @@ def sqrt_grad(y: Any, grad: Any) -> Any:
     return gen_math_ops.sqrt_grad(y, grad)
   grad = ops.convert_to_tensor(grad)
   if y.dtype.is_complex:
-    return _keep_zeros(0.5 * grad / math_ops.conj(y), grad)
-  return _keep_zeros(gen_math_ops.sqrt_grad(y, grad), grad)
+    return _keep_zeros(0.5 * grad / math_ops.conj(y), grad, math_ops.abs(y) > 0)
+  return _keep_zeros(gen_math_ops.sqrt_grad(y, grad), grad, y > 0)
 
 
 def rsqrt_grad(y: Any, grad: Any) -> Any:
@@ -45,13 +45,14 @@ def rsqrt_grad(y: Any, grad: Any) -> Any:
   if not _is_for_xla(y):
     return gen_math_ops.rsqrt_grad(y, grad)
   grad, y = ops.convert_to_tensor(grad), math_ops.conj(y)
-  result = -0.5 * (grad * y) * (y * y)
-  if not y.dtype.is_complex:
-    # XLA starts with the cube, which in float16 overflows from `y = 41`. Where
-    # it does not, keep XLA's rounding.
-    usual = gen_math_ops.rsqrt_grad(y, grad)
-    result = array_ops.where_v2(math_ops.is_finite(usual), usual, result)
-  return _keep_zeros(result, grad)
+  is_regular = _is_finite(y * y * y)
+  result = _keep_zeros(-0.5 * (grad * y) * (y * y), grad, is_regular)
+  if y.dtype.is_complex:
+    return result
+  # XLA starts with the cube, which in float16 overflows from `y = 41`. Where it
+  # does not, keep XLA's rounding.
+  usual = gen_math_ops.rsqrt_grad(y, grad)
+  return array_ops.where_v2(is_regular, usual, result)
 
 
 def reciprocal_grad(y: Any, grad: Any) -> Any:
@@ -60,18 +61,22 @@ def reciprocal_grad(y: Any, grad: Any) -> Any:
     return gen_math_ops.reciprocal_grad(y, grad)
   grad = ops.convert_to_tensor(grad)
   if y.dtype.is_complex:
-    return _keep_zeros(-math_ops.square(math_ops.conj(y)) * grad, grad)
-  return _keep_zeros(gen_math_ops.reciprocal_grad(y, grad), grad)
+    result = -math_ops.square(math_ops.conj(y)) * grad
+  else:
+    result = gen_math_ops.reciprocal_grad(y, grad)
+  return _keep_zeros(result, grad, _is_finite(y * y))
 
 
-def _keep_zeros(result: Any, grad: Any) -> Any:
-  # Only in place of a NaN: elsewhere a second derivative has to pass through a
-  # `grad` of 0.
+def _is_finite(x: Any) -> Any:
+  return math_ops.is_finite(math_ops.abs(x) if x.dtype.is_complex else x)
+
+
+def _keep_zeros(result: Any, grad: Any, is_regular: Any) -> Any:
+  # Not where `y` is regular: a second derivative has to pass through a `grad`
+  # of 0 there. Testing `result` for NaN instead takes three times as long.
   zero = array_ops.zeros([], result.dtype)
-  is_lost = math_ops.logical_and(
-      math_ops.equal(grad, zero), math_ops.not_equal(result, result)
-  )
-  return array_ops.where_v2(is_lost, zero, result)
+  is_kept = math_ops.logical_or(math_ops.not_equal(grad, zero), is_regular)
+  return array_ops.where_v2(is_kept, result, zero)
 
 
 def _is_for_xla(y: Any) -> bool:
