@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -95,9 +96,12 @@ def test_the_programs_pass_through_every_hunk(installs, runs):
         for step in install.plan.steps:
             for path, hunks in step.hunks.items():
                 ran = set(runs[1]["ran"].get(path, ()))
+                final = set(patched[path].decode().splitlines())  # Later patches replace some.
                 for hunk in hunks:
-                    added = [line[1:] for line in hunk.lines if line[0] == "+"]
-                    code = {line for line in added if not INERT.match(line)}
+                    text = "\n".join(line[1:] for line in hunk.lines if line[0] == "+")
+                    added = re.sub(r"import \([^)]*\)", "import x", text).split("\n")
+                    code = {line for line in added if not INERT.match(line)} & final
                     if code and not code & ran:
                         missed.append(f"{step.patch.name}: {path}")
-    assert sorted(missed) == sorted(UNREACHABLE), missed
+    missed, listed = Counter(missed), Counter(UNREACHABLE)
+    assert not missed - listed and not listed - missed, (missed - listed, listed - missed)

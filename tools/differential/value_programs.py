@@ -76,3 +76,10 @@ def fit_where_auto_chooses_xla():
         model.compile("sgd", "mse")
     history = model.fit(x, y, 4, epochs=2, shuffle=False, verbose=0).history
     return history, model.evaluate(x, y, verbose=0), model.predict(x, verbose=0), model.jit_compile
+
+
+def predict_with_xla_turned_on_later():
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.jit_compile = True
+    return model.predict(_uniform(4, 3), verbose=0), model.jit_compile
