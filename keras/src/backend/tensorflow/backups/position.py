@@ -72,17 +72,12 @@ class Position(Part):
     def begin(self) -> None:
         loop, batches = self.loop, self.loop.batches
         self._run = run = loop.part(RunState)
-        self._x, data = loop.arguments["x"], loop.arguments["validation_data"]
-        self._input = sources.Source(self._x, batches)
-        self._validation = sources.Source(
-            data[0] if isinstance(data, (list, tuple)) else data
-        )
-        self._each = batches.steps_per_execution
-        self._sizes = [
-            batches._num_batches,
-            batches.steps_per_epoch,
-            self._each,
-        ]
+        data = loop.arguments["validation_data"]
+        data = data[0] if isinstance(data, (list, tuple)) else data
+        self._input = sources.Source(loop.arguments["x"], batches)
+        self._validation = sources.Source(data)
+        self._each = each = batches.steps_per_execution
+        self._sizes = [batches._num_batches, batches.steps_per_epoch, each]
         self._iterator: Any = lambda: None
         self._made: Any = None
         self._batch: Any = None  # The last that a step was handed.
@@ -90,10 +85,8 @@ class Position(Part):
         self._held: list[Any] = []  # Batches that were read, and are still due.
         self._skips, self._traced = 0, False
         run.input_state = self._state
-        saved = run.saved.get("input")
-        self._saved = (
-            saved if saved and saved["epoch"] == run.first_epoch else {}
-        )
+        saved = run.saved.get("input") or {}
+        self._saved = saved if saved.get("epoch") == run.first_epoch else {}
         if self._saved:
             self._validation.set(saved["validation"])
             self._input.set(saved["now"])
@@ -191,12 +184,10 @@ class Position(Part):
             self._random = saved["start"]["random"]
         begin = saved["begin"] if total else saved["start"]
         source.set(saved["start"], "own")
-        reason, length = "", 0
+        reason, length, whole = "", 0, self._sizes[0] or math.inf
         if saved["sizes"] != self._sizes:
             reason = "the number of its batches has changed"
-        elif not total or (
-            source.is_native and total >= (self._sizes[0] or math.inf)
-        ):
+        elif not total or (source.is_native and total >= whole):
             count = 0  # None of the pass is done, or all of it.
         elif not saved["last"]:
             reason = "the backup has no fingerprint of its last batch"
@@ -253,18 +244,14 @@ class Position(Part):
         self._skips = saved["steps"]
         if self._skips:
             self._restore_epoch(saved)
-        # What the input draws from has got to where it was by itself.
-        states = saved["begin"]["random"], saved["now"]["random"], self._random
-        generators.set_global(
-            [
-                now
-                if not carried
-                and not encoding.same(now, begin)
-                and encoding.same(old, own)
-                else own
-                for now, begin, old, own in zip(self._get()["random"], *states)
-            ]
-        )
+        states = generators.get_global()
+        for i, own in enumerate(self._random):
+            # One that the input draws from has got to its place by itself.
+            drawn = not encoding.same(states[i], saved["begin"]["random"][i])
+            seeded_alike = encoding.same(own, saved["now"]["random"][i])
+            if carried or not (drawn and seeded_alike):
+                states[i] = own
+        generators.set_global(states)
         return True
 
     def _agree(self, read: Any, saved: list[int], other: list[int]) -> bool:
@@ -286,13 +273,12 @@ class Position(Part):
             specs = self.loop.batches._distributed_dataset.element_spec
             with contextlib.suppress(Exception):
                 model._symbolic_build(data_batch=specs)
-        generators.assign(*self.__dict__.pop("_weights"))
+        generators.assign(*self._weights)
+        del self._weights
         run.restore_callbacks()
         self.loop.logs.update(saved["logs"])  # No step may follow.
-        if not (
-            run.same_replicas
-            and generators.assign(model.metrics_variables, metrics)
-        ):
+        variables = model.metrics_variables
+        if not (run.same_replicas and generators.assign(variables, metrics)):
             warnings.warn(
                 "`BackupAndRestore` cannot restore the metrics, so the logs of "
                 "this epoch cover only its remaining batches.",

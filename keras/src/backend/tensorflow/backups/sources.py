@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from keras.src.backend.tensorflow import datasets
 from keras.src.backend.tensorflow.backups import members
@@ -21,43 +22,36 @@ from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 
+def _seed_arrays(batches: Any, adapter: Any) -> None:
+    """Before 3.16, Keras would draw an order that cannot be stored."""
+    if getattr(adapter, "shared_order", True) is None:
+        from keras.src.backend.tensorflow.workers.inputs import SharedOrder
+
+        order = SharedOrder(secrets.randbits(31))
+        batches._order = adapter.shared_order = order
+        del batches._distributed_dataset  # It holds a copy of the arrays.
+        batches._distributed_dataset = composite_inputs.distribute(
+            batches._distribute_strategy, adapter.get_tf_dataset()
+        )
+
+
 class Source:
     """An input `x`. Its state is that of its stages, Keras's, and its own."""
 
     def __init__(self, x: Any, batches: Any = None) -> None:
         whole = datasets.plain(x)
-        self.dataset: Any = (
-            whole if isinstance(whole, tf.data.Dataset) else None
-        )
-        self.has_state = members.has_state(x)
-        self._x, self._batches = x, batches
-        self._graph: Any = None
-        self._counters = (
-            [] if self.dataset is None else datasets.counters(whole)
-        )
+        is_dataset = isinstance(whole, tf.data.Dataset)
         adapter = self._adapter = batches and batches.data_adapter
         arrays = isinstance(adapter, ArrayDataAdapter)
-        self.is_native = arrays or self.dataset is not None
-        self.is_unseeded = self.dataset is not None and datasets.is_unseeded(
-            whole
-        )
-        if (
-            arrays
-            and adapter._shuffle
-            and getattr(adapter, "shared_order", True) is None  # Before 3.16.
-            and tf.compat.v1.get_seed(None)[0] is None
-        ):  # Keras would draw an order that cannot be stored.
-            from keras.src.backend.tensorflow.workers.inputs import SharedOrder
-
-            batches._order = adapter.shared_order = SharedOrder(
-                secrets.randbits(31)
-            )
-            batches._distributed_dataset = (
-                None  # It holds a copy of the arrays.
-            )
-            batches._distributed_dataset = composite_inputs.distribute(
-                batches._distribute_strategy, adapter.get_tf_dataset()
-            )
+        self.has_state = members.has_state(x)
+        self.is_native = arrays or is_dataset
+        self.is_unseeded = is_dataset and datasets.is_unseeded(whole)
+        self._x, self._batches = x, batches
+        self._dataset: Any = whole if is_dataset else None
+        self._graph: Any = None
+        self._counters = datasets.counters(whole) if is_dataset else []
+        if arrays and adapter._shuffle and context.global_seed() is None:
+            _seed_arrays(batches, adapter)
         shuffler = getattr(batches, "_order", None)
         self._order = (shuffler, "_seed") if shuffler else (adapter, "_epoch")
 
@@ -92,7 +86,7 @@ class Source:
             A reason or `""`, and the number of elements that are repeated, or 0
             if the pass has to be read. An endless `PyDataset` counts as 1.
         """
-        x, dataset = self._x, self.dataset
+        x, dataset = self._x, self._dataset
         if isinstance(x, types.GeneratorType) or self.is_unseeded:
             return "its order cannot be restored", 0
         if not carried or (self.is_native and dataset is None):
@@ -103,14 +97,10 @@ class Source:
         if not ops & {"GeneratorDataset", "RepeatDataset"}:
             return "", 0
         one = datasets.repeated(dataset)[0]
-        if (
-            one is not None
-            and "GeneratorDataset" not in ops
-            and not self._has_own_files()
-        ):
-            self._graph = datasets.graph_of(
-                datasets.plain(self._adapter._dataset)
-            )
+        readable = one is not None and "GeneratorDataset" not in ops
+        if readable and not self._has_own_files():
+            whole = datasets.plain(self._adapter.get_tf_dataset())
+            self._graph = datasets.graph_of(whole)
         if not self._graph:
             return "it would have to read all earlier epochs again", 0
         if (length := int(one.cardinality())) < 0:
@@ -120,12 +110,10 @@ class Source:
 
     def _has_own_files(self) -> bool:
         """Whether `tf.distribute` gives this worker a part of the files."""
-        policy = (
-            self.dataset.options().experimental_distribute.auto_shard_policy
-        )
+        options = self._dataset.options().experimental_distribute
         return bool(
             group.of_strategy(self._batches._distribute_strategy)
-            and policy.name != "OFF"
+            and options.auto_shard_policy.name != "OFF"
             and not hasattr(self._x, "_datasets")
             and not datasets.is_split_by_rows(self._x)
         )
@@ -133,17 +121,17 @@ class Source:
     def _elements(self, steps: int) -> int:
         own = hasattr(self._x, "_datasets")  # It makes each replica's batch.
         parts = len(self._x._strategy.extended.worker_devices) if own else 1
-        return steps * parts * datasets.repeated(self.dataset)[1]
+        return steps * parts * datasets.repeated(self._dataset)[1]
 
     def rest(self, total: int, length: int) -> int:
         """Whether those batches end inside a round, or depend on own state."""
-        if self.dataset is None:
+        if self._dataset is None:
             return self.has_state
         return self._elements(total) % length
 
     def without_first(self, count: int, length: int) -> tuple[Any, int]:
         """Returns what to iterate, if that is new, and the rounds left out."""
-        if self.dataset is None:
+        if self._dataset is None:
             self._load_from(_Shifted(self._x, count))
             return None, 0
         rounds, rest = divmod(self._elements(count), length)
@@ -185,12 +173,9 @@ class _Shifted(PyDataset):
 
 def fingerprint(model: Any, batch: Any) -> list[int]:
     """A checksum of each leaf, over all of this worker's replicas."""
-    parts = map(
-        tf.nest.flatten,
-        model.distribute_strategy.experimental_local_results(batch),
-    )
+    parts = model.distribute_strategy.experimental_local_results(batch)
     found = []
-    for leaves in zip(*parts):
+    for leaves in zip(*map(tf.nest.flatten, parts)):
         values = [
             getattr(x, "flat_values", getattr(x, "values", x)) for x in leaves
         ]
