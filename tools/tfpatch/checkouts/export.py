@@ -23,13 +23,13 @@ Nothing was pushed."""
 
 
 def _select(series: Series, package: str, names: Sequence[str]) -> set[str]:
-    """The named patches and what they need."""
+    """The named patches, and what they need of the same package."""
     series.require(list(names))
     wanted = with_needs(series.patches, names)
     for patch in series.patches:
-        if patch.name in wanted and patch.package != package:
+        if patch.name in names and patch.package != package:
             raise Error(f"{patch.name} is a patch for {patch.package}, not for {package}")
-    return wanted
+    return {patch.name for patch in series.patches if patch.package == package} & wanted
 
 
 def _withheld(patches: Sequence[Patch], settled: Collection[str]) -> dict[str, str]:
