@@ -95,7 +95,7 @@ def test_names_an_op_that_differs_only_together_with_another():
         y = tf.tanh(x)
         y = tf.raw_ops.AddV2(x=y, y=1e8)
         y = tf.raw_ops.AddV2(x=y, y=-1e8)  # Compilers add the constants first.
-        return tf.exp(y)
+        return tf.reduce_mean(tf.exp(y))
 
     op, line = findings(fn, X)["XLA"]
     assert op == "AddV2" and "add the constants" in line

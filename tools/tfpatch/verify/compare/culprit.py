@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import op_def_library, op_def_registry
 
 from tfpatch.verify import places
 from tfpatch.verify.compare.tensors import close, is_data
@@ -48,7 +48,8 @@ def _again(op: Op, inputs: Sequence[Any]) -> list[Any]:
     for arg in definition:
         count = attributes.get(arg.number_attr) or len(attributes.get(arg.type_list_attr, ()))
         arguments[arg.name] = [*itertools.islice(rest, count)] if count else next(rest)
-    return tf.nest.flatten(getattr(tf.raw_ops, op.kind)(**arguments))
+    # `tf.raw_ops` has other names for some arguments, such as a reduction's axes.
+    return tf.nest.flatten(op_def_library.apply_op(op.kind, **arguments))
 
 
 class Replay:
