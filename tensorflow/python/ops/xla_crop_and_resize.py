@@ -58,6 +58,7 @@ def _fraction(position: Any) -> Any:
 
 def _corners(images: Any, box_indices: Any, y: Any, x: Any) -> list[Any]:
   """Returns the upper left and right pixels, and the lower left and right."""
+  images = idioms.stored(images)
   return [
       idioms.to_float(pixels.read(images, box_indices, row(y), column(x)))
       for row in (math_ops.floor, math_ops.ceil)
@@ -98,22 +99,26 @@ def _image_gradient(
   y, x = _positions(boxes, (height, width), idioms.sizes(gradient, 4)[1:3])
   is_inside = pixels.is_inside(array_ops.zeros(shape), y, x)
 
-  def shares(position: Any) -> list[tuple[Any, Any]]:
+  def neighbor(position: Any, side: Any) -> tuple[Any, Any]:
+    """Returns the pixel before a position, or after it, and its share."""
     if attrs.method == "nearest":
-      return [(idioms.round_half_away(position), 1.0)]
-    return [
-        (math_ops.floor(position), 1 - _fraction(position)),
-        (math_ops.ceil(position), _fraction(position)),
-    ]
+      return idioms.round_half_away(position), 1.0
+    fraction = _fraction(position)
+    return (
+        math_ops.floor(position) + idioms.to_float(side),
+        array_ops.where_v2(side > 0, fraction, 1 - fraction),
+    )
+
+  def add(corner: Any, total: Any) -> Any:
+    row, row_share = neighbor(y, corner // 2)
+    column, column_share = neighbor(x, corner % 2)
+    targets = pixels.number(shape, box_indices, row, column)[..., None]
+    targets = array_ops.where_v2(is_inside, targets, -1)  # XLA skips those.
+    shares = gradient * (row_share * column_share)
+    return array_ops.tensor_scatter_add(total, targets, shares)
 
   total = array_ops.zeros([count * height * width, channels])
-  for row, row_share in shares(y):
-    for column, column_share in shares(x):
-      total = array_ops.tensor_scatter_add(
-          total,
-          pixels.number(shape, box_indices, row, column)[..., None],
-          idioms.keep(is_inside, gradient * row_share * column_share),
-      )
+  total = idioms.loop(add, 1 if attrs.method == "nearest" else 4, total)
   return math_ops.cast(array_ops.reshape(total, shape), attrs.T)
 
 

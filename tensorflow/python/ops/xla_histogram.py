@@ -36,6 +36,6 @@ def _histogram(attrs: Any, values: Any, value_range: Any, bins: Any) -> Any:
   offsets = math_ops.maximum(values, low) - low
   indices = idioms.to_int(idioms.clamp(idioms.quotient(offsets, width), bins))
   is_valid = ~math_ops.is_nan(values) & (low < high)
-  return math_ops.unsorted_segment_sum(
-      math_ops.cast(is_valid, attrs.dtype), indices, bins
-  )
+  indices = array_ops.where_v2(is_valid, indices, -1)
+  ones = array_ops.ones_like(indices, attrs.dtype)
+  return math_ops.unsorted_segment_sum(ones, indices, bins)

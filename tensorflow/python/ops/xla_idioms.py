@@ -110,6 +110,11 @@ def image_size(size: Any) -> list[Any]:
   return array_ops_stack.unstack(size, 2)
 
 
+def stored(x: Any) -> Any:
+  """Returns `x`, which XLA then computes once, and not again for each read."""
+  return xla.optimization_barrier(x)[0]
+
+
 def loop(step: Callable[[Any, Any], Any], count: Any, state: Any) -> Any:
   """Returns `state` after `state = step(i, state)` for `i` below `count`."""
   # Of unknown shapes, so that there is no invariant to break.
@@ -165,7 +170,9 @@ def fused_loop(step: Callable[[Any, Any], Any], count: Any, state: Any) -> Any:
 
 def rounded(x: Any) -> Any:
   """Returns `x`, whose computation is not merged with one that follows."""
-  return array_ops.where_v2(math_ops.is_nan(x), x + x, x)
+  # LLVM sees through a test for NaN or for one value, and through a constant in
+  # either branch. To double so small a number does no harm.
+  return array_ops.where_v2(math_ops.abs(x) < 1e-35, x + x, x)
 
 
 def product(a: Any, b: Any) -> Any:

@@ -29,6 +29,7 @@ from tensorflow.python.framework import ops
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import math_ops
+from tensorflow.python.ops import random_ops
 from tensorflow.python.ops import standard_ops  # pylint: disable=unused-import  # noqa: F401
 from tensorflow.python.platform import test
 from tensorflow.python.util import nest
@@ -81,6 +82,12 @@ def with_gradients(fn: _Function, wrt: Sequence[int]) -> _Function:
   return wrapped
 
 
+def _hide(x: Any) -> Any:
+  """Returns `x`, which XLA then cannot take as a constant."""
+  always = random_ops.random_uniform([]) < 2
+  return array_ops.where_v2(always, x, array_ops.zeros_like(x))
+
+
 class TestCase(test.TestCase):
   """Assertions on a function and its arguments."""
 
@@ -112,7 +119,12 @@ class TestCase(test.TestCase):
         for x in tensors
     ]
     expected = nest.flatten(fn(*tensors))
-    actual = nest.flatten(compiled(fn, signature)(*tensors))
+
+    def at_run_time(*args: Any) -> Any:
+      # So that it fails if XLA would compile anew for each value.
+      return fn(*(_hide(x) if i in wrt else x for i, x in enumerate(args)))
+
+    actual = nest.flatten(compiled(at_run_time, signature)(*tensors))
     self.assertEqual(
         [(x.dtype, x.shape) for x in actual],
         [(x.dtype, x.shape) for x in expected],

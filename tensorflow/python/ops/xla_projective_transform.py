@@ -80,6 +80,7 @@ def _transform(
     if (value := getattr(attrs, name)) not in allowed:
       raise ValueError(f"`{name}` must be in {allowed}. Received: {value!r}")
   count, height, width, _ = idioms.sizes(images, 4)
+  images = idioms.stored(images)
   fill_value = math_ops.cast(array_ops.reshape(fill_value, []), images.dtype)
   transforms = array_ops.broadcast_to(transforms, [count, 8])[:, :, None, None]
   entries = array_ops_stack.unstack(transforms, 8, axis=1)

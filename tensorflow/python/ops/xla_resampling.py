@@ -99,7 +99,7 @@ def _transpose(band: Band, size: Any) -> Band:
 
 def resize(band_of: BandFunction, images: Any, new_size: Any) -> Any:
   """Returns a batch of images at a new height and width."""
-  size = idioms.sizes(images, 4)[1:3]
+  size, images = idioms.sizes(images, 4)[1:3], idioms.stored(images)
   for axis, new in enumerate(idioms.image_size(new_size)):
     images = _apply(band_of(axis, size[axis], new), images, axis + 1)
   return images
@@ -107,7 +107,7 @@ def resize(band_of: BandFunction, images: Any, new_size: Any) -> Any:
 
 def resize_gradient(band_of: BandFunction, gradient: Any, size: Any) -> Any:
   """Returns the gradient of `resize` for images of that height and width."""
-  new_size = idioms.sizes(gradient, 4)[1:3]
+  new_size, gradient = idioms.sizes(gradient, 4)[1:3], idioms.stored(gradient)
   for axis in 0, 1:
     band = _transpose(band_of(axis, size[axis], new_size[axis]), size[axis])
     gradient = _apply(band, gradient, axis + 1)

@@ -59,8 +59,11 @@ def _resize(attrs: Any, images: Any, new_size: Any) -> Any:
 def _gradient(attrs: Any, gradient: Any, size: Any) -> Any:
   def band(unused_axis: int, size: Any, new_size: Any) -> resampling.Band:
     sources = _sources(attrs, size, new_size)[None]
-    step = resampling.step(size, new_size, attrs.align_corners)
-    return resampling.Band(sources, array_ops.ones_like(sources), 1 / step)
+    span = 1 / resampling.step(size, new_size, attrs.align_corners)
+    if attrs.half_pixel_centers:
+      # At a whole factor, no center comes near the edge of a pixel.
+      span -= 0.5 * idioms.to_float(math_ops.equal(new_size % size, 0))
+    return resampling.Band(sources, array_ops.ones_like(sources), span)
 
   size = idioms.image_size(size)
   result = resampling.resize_gradient(band, idioms.widen(gradient), size)

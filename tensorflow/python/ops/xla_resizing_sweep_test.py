@@ -23,6 +23,7 @@ from tensorflow.python.eager import def_function
 from tensorflow.python.framework import constant_op
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.module import module
+from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import gen_image_ops
 from tensorflow.python.ops import image_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
@@ -116,7 +117,8 @@ class XlaResizingSweepTest(util.TestCase):
     for size, new in ((8, 100), (13, 5)), ((49, 30), (21, 9)):
       self.assertLikeKernel(
           lambda x, new=new: image_ops.resize_images_v2(x, new, "gaussian"),
-          util.normal(1, *size, 1),
+          util.normal(2, *size, 3),
+          wrt=[0],
       )
 
   def test_large_integers(self):
@@ -138,6 +140,12 @@ class XlaResizingSweepTest(util.TestCase):
 
   def test_empty_batch(self):
     self.assertLikeKernel(_bicubic, np.zeros((0, 3, 4, 1), np.float32), wrt=[0])
+
+  def test_as_many_images_as_a_mask_selects(self):
+    def resize(x):
+      return _bicubic(array_ops.boolean_mask(x, x[:, 0, 0, 0] > 0))
+
+    self.assertLikeKernel(resize, util.normal(5, 3, 4, 1))
 
   def test_size_that_is_not_positive(self):
     op = gen_image_ops.resize_bicubic

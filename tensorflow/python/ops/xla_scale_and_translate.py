@@ -76,7 +76,7 @@ def _bands(attrs: Any, scale: Any, translation: Any) -> resampling.BandFunction:
     pixels = idioms.to_float(math_ops.range(new_size))
     shift = idioms.product(step, translation[axis])
     center = idioms.rounded(idioms.product(pixels + 0.5, step) - shift)
-    stretch = math_ops.maximum(step, 1.0) if attrs.antialias else 1.0
+    stretch = math_ops.maximum(step if attrs.antialias else 1.0, 1.0)
     reach = idioms.product(float(radius), stretch)
 
     width = math_ops.minimum(2 * idioms.to_int(math_ops.ceil(reach)) + 1, size)
