@@ -90,7 +90,7 @@ def is_registered(op_type: str) -> bool:
 
 def _attributes(node: Any) -> Any:
   """Returns the attributes of a `NodeDef` as Python values."""
-  read = {
+  read: dict[str, Callable[[Any], Any]] = {
       "type": lambda value: dtypes.as_dtype(value.type),
       "string": lambda value: compat.as_str(value.s),
       "bool": lambda value: value.b,

@@ -111,7 +111,8 @@ def _lu(attrs: Any, matrices: Any) -> tuple[Any, Any]:
   matrices = array_ops.pad(matrices, [[0, 0], padding, padding])
   positions = math_ops.range(padded_size)
 
-  def factor(matrices: Any, order: Any, start: Any) -> tuple[Any, Any]:
+  def factor(state: Any, start: Any) -> tuple[Any, Any]:
+    matrices, order = state
     corner = array_ops_stack.stack([0, 0, start])
     extent = array_ops_stack.stack([count, padded_size, width])
     panel, moved = _factor_panel(
@@ -123,7 +124,7 @@ def _lu(attrs: Any, matrices: Any) -> tuple[Any, Any]:
 
   def factor_and_update(i: Any, state: Any) -> tuple[Any, Any]:
     start = i * width
-    matrices, order = factor(*state, start)
+    matrices, order = factor(state, start)
     own, is_later = start + math_ops.range(width), positions >= start + width
     panel = array_ops.gather(matrices, own, axis=2)
     strip = array_ops.gather(matrices, own, axis=1)
@@ -136,7 +137,7 @@ def _lu(attrs: Any, matrices: Any) -> tuple[Any, Any]:
 
   order = array_ops.broadcast_to(positions, [count, padded_size])
   state = idioms.loop(factor_and_update, panels - 1, (matrices, order))
-  matrices, order = factor(*state, padded_size - width)
+  matrices, order = factor(state, padded_size - width)
   order = math_ops.cast(order[:, :size], attrs.output_idx_type)
   return (
       array_ops.reshape(matrices[:, :size, :size], shape),
