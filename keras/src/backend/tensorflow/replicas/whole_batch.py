@@ -66,9 +66,12 @@ def call(step: Any, fn: Callable[[Any], Any], args: Any) -> Any:
         return lambda: constants
 
     parts = meetings.meet(step.model, merge, lambda: list(own.values()))()
+    # The pieces of a batch are dealt out to the workers in turn.
+    devices = len(step.strategy.extended.worker_devices)
+    order = sorted(range(replicas), key=lambda r: r % devices)
     for i, column in zip(own, zip(*parts)):
         mine = _on_values(_gradient_times(replicas), own[i])
-        leaves[i] = _concat([*column[:place], mine, *column[place + 1 :]])
+        leaves[i] = _concat([mine if r == place else column[r] for r in order])
 
     def call_with(shape: Callable[[Any], Any] | None) -> Any:
         values = list(leaves)
