@@ -17,6 +17,7 @@
 from absl.testing import parameterized
 import numpy as np
 
+from tensorflow.python.distribute.parallel_device import parallel_device
 from tensorflow.python.framework import constant_op
 from tensorflow.python.framework import dtypes
 from tensorflow.python.framework import ops
@@ -149,6 +150,14 @@ class SmallTermsTest(util.TestCase):
         "bias": lambda p: nn_ops.bias_add(p @ p, [1e-8, 1.0]),
     }
     self.assertKeepGraphs(cases, _ONES)
+
+  def test_operand_that_has_no_single_value(self):
+    # A sharded `DTensor` has none either, but needs devices of its own.
+    device = parallel_device.ParallelDevice(["CPU:0", "CPU:0"])
+    terms = device.pack([array_ops.ones(200), array_ops.zeros(200)])
+    with device:
+      sums = util.function(lambda p: p - 1.0 - terms)(terms)
+    self.assertAllEqual(device.unpack(sums), np.full([2, 200], -1))
 
   def test_wrong_operands_still_raise(self):
     wide = constant_op.constant(1e-20, dtypes.float64)

@@ -297,8 +297,9 @@ def _operand_value(x: Any, dtype: Any) -> Any:
   if isinstance(x, _Symbolic):
     return _value(x) if x.dtype == dtype else None
   if isinstance(x, ops.EagerTensor):
-    is_small = x.shape.num_elements() <= _MAX_ELEMENTS
-    return x.numpy() if x.dtype == dtype and is_small else None
+    if x.dtype != dtype or x.shape.num_elements() > _MAX_ELEMENTS:
+      return None
+    return tensor_util.constant_value(x)  # None if it is on several devices.
   # There anything but a Python number has a say in the dtype of the result.
   if ops.is_auto_dtype_conversion_enabled() and type(x) not in (int, float):  # pylint: disable=unidiomatic-typecheck
     return None
