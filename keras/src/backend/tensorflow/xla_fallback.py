@@ -23,6 +23,11 @@ _COMPILE_ERRORS = (
     tf.errors.NotFoundError,
     tf.errors.UnimplementedError,
 )
+# An internal error can too, so it counts only if it names a compiler's file.
+_FAILED_CHECK = re.compile(
+    r"RET_CHECK failure \(\S*"
+    r"(/tf2xla/|/hlo/|/dynamic_dimension_inference|/dynamic_padder)"
+)
 # How an error names its op, from the most to the least exact.
 _OP_NAMES = (
     r"No registered '(\w+)' OpKernel",
@@ -71,6 +76,12 @@ def _applies(model: Any) -> bool:
     return bool(is_auto and model.jit_compile and not model.run_eagerly)
 
 
+def _is_from_compiler(error: Any) -> bool:
+    return isinstance(error, _COMPILE_ERRORS) or bool(
+        _FAILED_CHECK.search(error.message)
+    )
+
+
 class _Function:
     """A function of a model, which is made anew if XLA cannot compile it."""
 
@@ -103,8 +114,8 @@ class _Function:
         """Calls `run` with the function, and once more if XLA refuses it."""
         try:
             return run(self._function)
-        except _COMPILE_ERRORS as error:
-            if not self._uses_xla:
+        except tf.errors.OpError as error:
+            if not (self._uses_xla and _is_from_compiler(error)):
                 raise
             message = error.message
 

@@ -143,6 +143,19 @@ class XlaFallbackTest(parameterized.TestCase):
             outputs = make(along_any_axis).predict_on_batch(X)
         np.testing.assert_allclose(outputs[:, 0], X.sum(1).cumsum(), 1e-6)
 
+    def test_check_that_fails_inside_the_compiler(self):
+        def invert(x):
+            matrix = tf.linalg.diag(tf.boolean_mask(x[:, 0], x[:, 0] > 1))
+            return x + tf.reduce_sum(tf.linalg.inv(matrix))
+
+        # Whether it warns depends on the release of XLA.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            outputs = make(invert).predict_on_batch(X)
+        sums = X.sum(1)
+        expected = sums + np.sum(1 / sums[sums > 1])
+        np.testing.assert_allclose(outputs[:, 0], expected, 1e-5)
+
     def test_functions_made_before_share_one_warning(self):
         model = make()
         model.make_test_function()
