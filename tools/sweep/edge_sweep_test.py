@@ -42,7 +42,14 @@ def test_a_cross_entropy_by_hand_keeps_the_weights_finite(xla):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("integers", [False, True])
+@pytest.mark.parametrize(
+    "integers",
+    [
+        [],
+        ["TFLITE_BUILTINS_INT8"],
+        ["EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8", "TFLITE_BUILTINS"],
+    ],
+)
 def test_tflite_converts_a_kept_epsilon(integers):
     function = tf.function(lambda p: 1.0 - p + 1e-8)
     concrete = function.get_concrete_function(tf.TensorSpec([3]))
@@ -50,7 +57,7 @@ def test_tflite_converts_a_kept_epsilon(integers):
     p = np.float32([0, 0.5, 1])
     if integers:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.target_spec.supported_ops = [tf.lite.OpsSet[name] for name in integers]
         converter.representative_dataset = lambda: [[p]]
     interpreter = tf.lite.Interpreter(model_content=converter.convert())
     interpreter.allocate_tensors()
