@@ -20,8 +20,8 @@ copies of the functions that this calls. Graphs keep the op. So its shape
 function, its gradient and every use of it outside XLA are as they were, and it
 does not matter where a callee was traced.
 
-A lowering is never differentiated: the gradient's ops have their own. It sees
-no static shapes, but under XLA every shape is a constant.
+A lowering need not be differentiable: the gradient's ops have their own. It
+sees no static shapes, but under XLA every shape is a constant.
 """
 
 from __future__ import annotations
@@ -56,13 +56,16 @@ _MAX_CONSTANT_BYTES = 10 << 20
 class _Lowering(NamedTuple):
   compute: Callable[..., Any]
   despite_kernel: Callable[[Any], bool] | None
+  differentiable: bool
 
 
 _LOWERINGS: dict[str, _Lowering] = {}
 
 
 def register(
-    *op_types: str, despite_kernel: Callable[[Any], bool] | None = None
+    *op_types: str,
+    despite_kernel: Callable[[Any], bool] | None = None,
+    differentiable: bool = False,
 ) -> Callable[[_Function], _Function]:
   """Returns a decorator that makes a function the lowering of `op_types`.
 
@@ -74,11 +77,13 @@ def register(
     *op_types: Names of ops. They are lowered where XLA has no kernel for them.
     despite_kernel: For an op whose XLA kernel falls short: tells from the
       attributes whether to lower it. No other use of the op is then lowered.
+    differentiable: Whether the function has the op's gradient. Otherwise that
+      gradient raises in a release that loads it, and has no `restore`.
   """
 
   def decorator(compute: _Function) -> _Function:
     for op_type in op_types:
-      _LOWERINGS[op_type] = _Lowering(compute, despite_kernel)
+      _LOWERINGS[op_type] = _Lowering(compute, despite_kernel, differentiable)
     return compute
 
   return decorator
@@ -155,15 +160,16 @@ def _constant_outputs(graph: Any, node: Any) -> list[Any] | None:
 
 def _trace(node: Any, constants: list[Any] | None) -> Any:
   """Returns a `FuncGraph` that computes a `NodeDef`."""
-  attrs = _attributes(node)
+  attrs, lowering = _attributes(node), _LOWERINGS[node.op]
   message = f"{node.op} was rewritten for XLA, in ops without its gradient."
 
   def compute(*inputs: Any) -> list[Any]:
     if constants:
       outputs = [constant_op.constant(value) for value in constants]
     else:
-      outputs = nest.flatten(_LOWERINGS[node.op].compute(attrs, *inputs))
-    # For a release that loads this function, and has no `restore`.
+      outputs = nest.flatten(lowering.compute(attrs, *inputs))
+    if lowering.differentiable:
+      return outputs
     return [gen_array_ops.prevent_gradient(x, message) for x in outputs]
 
   signature = [

@@ -46,7 +46,9 @@ def _is_wrong(attrs: Any) -> bool:
   return is_valid and attrs.T in _WRONG_UNDER_XLA
 
 
-@xla_lowering.register("ResizeNearestNeighbor", despite_kernel=_is_wrong)
+@xla_lowering.register(
+    "ResizeNearestNeighbor", despite_kernel=_is_wrong, differentiable=True
+)
 def _resize(attrs: Any, images: Any, new_size: Any) -> Any:
   size = idioms.sizes(images, 4)[1:3]
   for axis, new in enumerate(idioms.image_size(new_size)):

@@ -16,9 +16,17 @@
 
 import numpy as np
 
+from tensorflow.python.eager import backprop
+from tensorflow.python.eager import def_function
+from tensorflow.python.framework import constant_op
+from tensorflow.python.framework import tensor_spec
+from tensorflow.python.framework import xla_lowering
+from tensorflow.python.module import module
 from tensorflow.python.ops import image_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
 from tensorflow.python.platform import test
+from tensorflow.python.saved_model import load
+from tensorflow.python.saved_model import save
 
 
 class XlaResizeNearestTest(util.TestCase):
@@ -35,6 +43,23 @@ class XlaResizeNearestTest(util.TestCase):
         util.normal(1, 1, 600, 1).astype(np.float16),
         tolerance=0,
     )
+
+  def test_gradient_in_a_release_that_loads_the_lowering(self):
+    # Such a function compiles there without a lowering, and can be trained.
+    x = constant_op.constant(np.ones([1, 2, 2, 1]))
+    root = module.Module()
+    root.resize = def_function.function(
+        lambda x: image_ops.resize_images_v2(x, (1, 3), "nearest"),
+        [tensor_spec.TensorSpec([None, 2, 2, 1], x.dtype)],
+        jit_compile=True,
+    )
+    save.save(root, self.get_temp_dir())
+    with test.mock.patch.object(xla_lowering, "restore"):
+      loaded = load.load(self.get_temp_dir())
+    with backprop.GradientTape() as tape:
+      tape.watch(x)
+      y = loaded.resize(x)
+    self.assertAllEqual(tape.gradient(y, x)[0, :, :, 0], [[0, 0], [1, 2]])
 
 
 if __name__ == "__main__":
