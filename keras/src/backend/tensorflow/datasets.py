@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 from typing import Collection
 from typing import Iterator
@@ -10,6 +11,7 @@ from typing import Iterator
 import tensorflow as tf
 from tensorflow.core.framework import tensor_pb2
 from tensorflow.python.data.ops import dataset_ops
+from tensorflow.python.framework import auto_control_deps_utils
 
 _POLICIES = tf.data.experimental.AutoShardPolicy
 _BATCHES = ("Batch", "PaddedBatch", "ParallelBatch")
@@ -17,6 +19,11 @@ _ONE_FOR_ONE = ("Map", "ParallelMap", "Prefetch", "Options", "Restructured")
 # The place of an op's `seed` among its inputs. `seed2` and a generator follow.
 _SEED_INPUT = {"ShuffleDatasetV3": 2, "RandomDataset": 0, "RandomDatasetV2": 0}
 _STATE_TYPE = b"tensorflow::Iterator"
+CHANCE = re.compile(  # Ops that may give other values for the same rows.
+    r"Random|Multinomial|TruncatedNormal|SampleDistorted"
+    r"|ReadVariable|ResourceGather"  # Their values depend on the prefetching.
+    r"|^State(less|ful)(?!If|While|Case|Partitioned)"
+)
 
 
 def plain(dataset: Any) -> Any:
@@ -117,13 +124,34 @@ def graph_of(dataset: Any) -> Graph | None:
 class Graph:
     """A dataset as a `GraphDef`, which copies the data that it holds in memory.
 
-    What is built from it shares the original's caches and seed generators.
+    What is built from it shares the original's resources, such as caches.
     """
 
     def __init__(self, dataset: Any, text: bytes) -> None:
         self._dataset = dataset
         self._graph = tf.compat.v1.GraphDef.FromString(text)
         self._nodes = {node.name: node for node in self._graph.node}
+        for stage in stages(dataset):
+            self._share([wrapper.function for wrapper in stage._functions()])
+
+    def _share(self, functions: list[Any]) -> None:
+        """Replaces the graph's copies of a stage's variables and tables."""
+        captured = [x for f in functions for x in f.captured_inputs]
+        if all(x.dtype != tf.resource for x in captured):
+            return
+        name = tf.compat.as_str(functions[0].name)
+        variables = {id(v.handle) for f in functions for v in f.variables}
+        for node in list(self._nodes.values()):
+            if all(value.func.name != name for value in node.attr.values()):
+                continue
+            for place, x in enumerate(captured, 1):  # After the stage's input.
+                if x.dtype != tf.resource:
+                    continue
+                text = tf.io.serialize_tensor(x).numpy()
+                handle = tensor_pb2.TensorProto.FromString(text)
+                # An anonymous table cannot be found by its name.
+                if id(x) in variables or b"Resource-" not in text:
+                    node.input[place] = self._add(handle)
 
     def last(self, *names: str) -> Any:
         return [node for node in self._graph.node if node.op in names][-1]
@@ -131,15 +159,16 @@ class Graph:
     def constant(self, node: Any, index: int) -> Any:
         return self._nodes[node.input[index]].attr["value"].tensor
 
-    def _number(self, value: int) -> str:
+    def _add(self, tensor: Any) -> str:
         node = self._graph.node.add(
             name=f"n{len(self._graph.node)}", op="Const"
         )
-        node.attr["dtype"].type = tf.int64.as_datatype_enum
-        node.attr["value"].tensor.CopyFrom(
-            tf.make_tensor_proto(value, tf.int64)
-        )
+        node.attr["dtype"].type = tensor.dtype
+        node.attr["value"].tensor.CopyFrom(tensor)
         return node.name
+
+    def _number(self, value: int) -> str:
+        return self._add(tf.make_tensor_proto(value, tf.int64))
 
     def unseeded(self) -> list[tuple[Any, str]]:
         """Each such node, with its generator's name if that has one order."""
@@ -199,6 +228,7 @@ class Draws:
     def __init__(self, stage: Any) -> None:
         options = tf.data.Options()
         options.autotune.enabled = options.experimental_warm_start = False
+        options.experimental_symbolic_checkpoint = False
         options.experimental_optimization.apply_default_optimizations = False
         self._iterator = iter(stage.with_options(options))
         self.assign(self.numpy() - self.EACH_ORDER)
@@ -271,6 +301,15 @@ def _with_small_buffer(stage: Any) -> Any:
     return _Rebuilt(one, variant)
 
 
+def _written(graph: Any) -> list[Any]:
+    """The captures, but for variables that are set elsewhere and only read."""
+    read = auto_control_deps_utils.get_read_only_resource_input_indices_graph(
+        graph
+    )
+    skipped = {id(graph.inputs[index]) for index in read}
+    return [x for x, inner in graph.captures if id(inner) not in skipped]
+
+
 def counters(dataset: Any) -> list[Any]:
     """What makes one pass differ from the next: `Draws`, and seed variables.
 
@@ -291,7 +330,7 @@ def counters(dataset: Any) -> list[Any]:
                 for v in function.variables
                 if v.dtype.is_integer and v.shape.num_elements() in (1, 2, 3)
             }
-            handles = map(id, function.captured_inputs)
+            handles = map(id, _written(function.graph))
             found += [small[handle] for handle in handles if handle in small]
     return found
 

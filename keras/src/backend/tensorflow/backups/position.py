@@ -269,7 +269,10 @@ class Position(Part):
 
     def _agree(self, read: Any, saved: list[int], other: list[int]) -> bool:
         found = sources.fingerprint(self.loop.model, read[-1]) if read else []
-        return all(self._exchange(sources.is_same(found, saved, other)))
+        same = sources.is_same(found, saved, other)
+        # A few labels can agree by chance.
+        same &= found == saved or self._input.may_augment()
+        return all(self._exchange(same))
 
     def _start_over(self, saved: dict[str, Any]) -> Iterator[Any]:
         self.loop.iterator = None  # This ends it, and its prefetching.

@@ -160,6 +160,12 @@ def with_a_random_layer():
     return shuffled().map(add)
 
 
+def with_symbolic_checkpoints():
+    options = tf.data.Options()
+    options.experimental_symbolic_checkpoint = True
+    return {"x": shuffled().with_options(options).shuffle(4, seed=2)}
+
+
 def also_validated():
     dataset = shuffled()
     return {"x": dataset, "validation_data": dataset, "validation_freq": 2}
@@ -190,6 +196,7 @@ INPUTS = {
         "steps_per_epoch": 4,
     },
     "validated": also_validated,
+    "symbolic_checkpoints": with_symbolic_checkpoints,
 }
 
 
@@ -325,6 +332,76 @@ class PositionTest(ResumeCase):
         with self.assertWarnsRegex(UserWarning, "not those of the interrupted"):
             rows, _ = resume.resumed(self.run_of(make, 1), (1, 3))
         self.assertEqual(rows[14:], [0, 1, 2, 3, 6, 7, 4, 5] * 3)
+
+    @parameterized.parameters("arrays", "dataset", "sparse")
+    def test_other_rows_with_the_same_labels(self, kind):
+        orders = iter([ROWS, ROWS[::-1]])
+
+        def make():
+            x, y = next(orders), np.array([0, 0, 0, 1, 1, 0, 1, 1])
+            if kind == "arrays":
+                return {"x": x, "y": y, "batch_size": 2, "shuffle": False}
+            if kind == "sparse":
+                x, y = y, tf.sparse.from_dense(np.eye(8)[x.astype(int)])
+            return {"x": tf.data.Dataset.from_tensor_slices((x, y)).batch(2)}
+
+        with self.assertWarnsRegex(UserWarning, "not those of the interrupted"):
+            rows, _ = resume.resumed(self.run_of(make, 1), (1, 3))
+        self.assertLen(rows, 38)
+
+    @parameterized.parameters("integer", "float", "table", "finite")
+    def test_map_reads_what_a_callback_sets(self, kind):
+        def run(interrupt):
+            number = tf.Variable(
+                0, dtype="float64" if kind == "float" else None
+            )
+            table = tf.lookup.experimental.MutableHashTable("int32", "int32", 0)
+
+            def begin(epoch, logs):
+                number.assign(epoch)
+                table.insert(0, epoch)
+
+            @tf.autograph.experimental.do_not_convert
+            def read(row):
+                return table.lookup(0) if kind == "table" else number + 0, row
+
+            options = tf.data.Options()
+            options.experimental_optimization.inject_prefetch = False
+            x = tf.data.Dataset.range(32 if kind == "finite" else 8)
+            x = x.map(read).batch(1)
+            x = x if kind == "finite" else x.repeat()
+            used = [interrupt, callbacks.LambdaCallback(begin)]
+            used.append(callbacks.BackupAndRestore(self.folder))
+            model, x = Recorder(), x.with_options(options)
+            model.fit(x, None, None, 4, 0, used, steps_per_epoch=8)
+            return model.rows()
+
+        with resume.no_warning():
+            rows = resume.resumed(run, (2, 0))
+        # Prefetching runs ahead, and far after batches have been skipped.
+        self.assertEqual(min(rows[16:]), 2)
+        if kind != "finite":
+            self.assertEqual(rows[-1], 3)
+
+    def test_state_that_a_callback_changes_as_the_epoch_begins(self):
+        class Epochs(callbacks.Callback):
+            def on_epoch_begin(self, epoch, logs=None):
+                self.begun.append(epoch)
+
+            def get_backup_state(self):
+                return self.begun
+
+            def set_backup_state(self, state):
+                self.begun = state
+
+        def run(interrupt):
+            backup = callbacks.BackupAndRestore(self.folder, 1)
+            epochs = Epochs()
+            epochs.begun = []
+            Recorder().fit(ROWS, None, 4, 2, 0, [interrupt, epochs, backup])
+            return epochs.begun
+
+        self.assertEqual(resume.resumed(run, (1, 1)), [0, 1])
 
     def test_a_constant_leaf_is_no_match(self):
         seeds = iter([1, 2])

@@ -7,6 +7,7 @@ that had their turn after it, or with none once its `fit` has finished.
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import hashlib
 import warnings
@@ -245,8 +246,11 @@ class RunState(Part):
 
     def restore_callbacks(self) -> None:
         for key, state in self.saved["callbacks"]:
-            if key in self._members:
-                self._members[key].set_backup_state(state)
+            if (callback := self._members.get(key)) is not None:
+                # Inside an epoch it is set twice, and the user's may change it.
+                builtin = members.is_builtin(callback, "set_backup_state")
+                state = state if builtin else copy.deepcopy(state)
+                callback.set_backup_state(state)
 
     def _restore(self) -> None:
         model, saved = self.loop.model, self.saved

@@ -118,6 +118,15 @@ class Source:
             length = int(one.take(most).reduce(np.int64(0), lambda n, _: n + 1))
         return "", length
 
+    def may_augment(self) -> bool:
+        """Whether the same rows can come with other values."""
+        if self.dataset is None:
+            return not self.is_native
+        return any(
+            datasets.CHANCE.search(op) or "PyFunc" in op or "Generator" in op
+            for op in datasets.ops(self.dataset)
+        )
+
     def _has_own_files(self) -> bool:
         """Whether `tf.distribute` gives this worker a part of the files."""
         policy = (
@@ -194,6 +203,8 @@ def fingerprint(model: Any, batch: Any) -> list[int]:
         values = [
             getattr(x, "flat_values", getattr(x, "values", x)) for x in leaves
         ]
+        if isinstance(leaves[0], tf.SparseTensor):  # Its values may all be 1.
+            values += [x.indices[:, 1:] for x in leaves]
         if isinstance(values[0], tf.Tensor):
             flat = np.concatenate([np.ravel(each) for each in values])
             flat = flat.astype("S") if flat.dtype == object else flat

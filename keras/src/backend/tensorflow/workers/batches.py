@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import warnings
 import weakref
 from typing import Any
@@ -30,11 +29,6 @@ _SUMMED = 1 << 14  # Values of a tensor.
 _ROUNDING = 1e-3
 _WIDTH = 9  # Of a note: the number of its pass, and what `_latest` returns.
 _CURRENT = -1  # The key of the number of the running pass over the data.
-_CHANCE = re.compile(
-    r"Random|Multinomial|TruncatedNormal|SampleDistorted"
-    r"|ReadVariable|ResourceGather"  # Their values depend on the prefetching.
-    r"|^State(less|ful)(?!If|While|Case|Partitioned)"
-)
 _ADVICE = (
     "Every worker makes each whole batch and keeps a part of it, so some rows "
     "are now used twice and others never. Give all workers the same data, "
@@ -99,7 +93,7 @@ class _Watch:
         ):
             return dataset
         ops = set() if arrays else datasets.ops(dataset)
-        drawn = any(map(_CHANCE.search, ops))
+        drawn = any(map(datasets.CHANCE.search, ops))
         python = any("PyFunc" in op for op in ops)
         exact = "ShardDataset" in ops or not (drawn or python)
         by_class = "GeneratorDataset" in ops and not drawn
