@@ -47,7 +47,9 @@ def _work():
     return total
 
   step = util.function(eager)
+  xla = util.function(util.nn.compute_average_loss, jit_compile=True)
   util.report({
+      "xla": [float(strategy.run(xla, (x,))) for x in batches(2, 2)],
       "eager": sum(float(eager(x)) for x in batches(5)),
       "traced": sum(float(step(x)) for x in batches(5)),
       "in a loop": float(epoch(batches(5))),
@@ -68,6 +70,10 @@ class MultiWorkerTest(util.TestCase):
     expected = sum(_ROWS[start:][:5].mean() for start in (0, 5, 10))
     for results in self.workers:
       self.assertAllClose(results[how], expected)
+
+  def test_step_that_xla_compiles(self):
+    total = sum(results["xla"][0] for results in self.workers)
+    self.assertAllClose(total, _ROWS[:2].mean())
 
   def test_rows_of_a_later_batch_are_not_used(self):
     expected = [_ROWS[start:][:4].mean() for start in (0, 4, 8)]

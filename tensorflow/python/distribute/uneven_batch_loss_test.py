@@ -110,6 +110,14 @@ class UnevenBatchLossTest(util.TestCase):
     step = _step(util.mirrored(2), lambda *args: _average(terms(*args)))
     self.assertAllClose(util.function(step)(batch, batch), expected)
 
+  def test_other_rows_that_a_branch_captures_keep_their_number(self):
+    def loss(x):
+      fixed, always = array_ops.ones(2) * 3, math_ops.reduce_sum(x) >= 0
+      return cond.cond(always, lambda: _average(2 * fixed), lambda: 0.0)
+
+    step = util.function(_step(util.mirrored(2), loss))
+    self.assertAllClose(step(_split(_ROWS[:2], _ROWS[2:3])), 6.0)
+
   def test_arguments_that_disagree_keep_their_number(self):
     uneven, even = _split(_ROWS[:2], _ROWS[2:3]), _split(_ROWS[:2], _ROWS[2:4])
     step = _step(util.mirrored(2), lambda _, x: _average(x))

@@ -38,6 +38,7 @@ from tensorflow.python.framework import tensor as tensor_lib
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import array_ops_stack
 from tensorflow.python.ops import cond
+from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops import gen_array_ops
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import resource_variable_ops
@@ -49,7 +50,8 @@ from tensorflow.python.util import nest
 
 _UNKNOWN = -1
 _MAX_REPLICAS = 1 << 20  # The iterator's count of them keeps the low bits.
-_SPEC = tensor_lib.TensorSpec([2], dtypes.int64)
+_NOTHING = _UNKNOWN, _UNKNOWN, 0
+_SPEC = tensor_lib.TensorSpec([3], dtypes.int64)
 _records: Any = weakref.WeakKeyDictionary()
 
 
@@ -82,11 +84,11 @@ def _on_workers(strategy: Any) -> bool:
 
 
 def _record(strategy: Any) -> Any:
-  """The rows and the fingerprint of the last batch, if that was uneven."""
+  """The last batch's rows and fingerprint if uneven, and if rows are alike."""
   if strategy not in _records:
     with ops.init_scope(), ops.device("CPU:0"):
       _records[strategy] = resource_variable_ops.ResourceVariable(
-          [_UNKNOWN, 0], trainable=False, dtype=dtypes.int64
+          [_UNKNOWN, 0, 0], trainable=False, dtype=dtypes.int64
       )
   return _records[strategy]
 
@@ -127,11 +129,12 @@ def sum_with_rows(strategy: Any, optionals: list[Any], count: Any) -> Any:
   for own in rows:
     uneven |= own * strategy.extended._num_replicas_in_sync != total
   record = _record(strategy)
+  alike = all(s.shape[1:].is_fully_defined() for s in specs if _has_rows(s))
 
   def update() -> int:
     mark = _if(uneven, lambda: read(_fingerprint, optionals[0]), 0)
     known = _if(uneven, lambda: total, _UNKNOWN)
-    record.assign([known, mark], read_value=False)
+    record.assign([known, mark, int(alike)], read_value=False)
     return 0
 
   _if(total > 0, update, 0)  # The end of the data is no batch.
@@ -157,14 +160,17 @@ class _Batch:
     ]
     return list(zip(*(parts for parts in split if all(map(_has_rows, parts)))))
 
-  def rows(self, index: int) -> tuple[Any, Any]:
-    """A replica's rows and those of all; `_UNKNOWN` if the arguments differ."""
+  def rows(self, index: int) -> tuple[Any, Any, Any]:
+    """A replica's rows, those of all, and 1 if all rows are equally large.
+
+    The rows of all are `_UNKNOWN` if the arguments differ in them.
+    """
     parts = self.parts()
     if not parts:
-      return _UNKNOWN, _UNKNOWN
+      return _NOTHING
     if not self._rows:
       self._rows = self._count(parts)
-    return self._rows[index], self._rows[-1]
+    return self._rows[index], self._rows[-2], self._rows[-1]
 
   def _count(self, parts: list[Any]) -> list[Any]:
     rows, agree = [], True
@@ -176,14 +182,35 @@ class _Batch:
       rows.append(first)
     total = sum(rows)
     if _on_workers(self.strategy):
-      if save_context.in_save_context():
-        return [*rows, _UNKNOWN]
-      total, mark = array_ops_stack.unstack(_record(self.strategy).read_value())
+      # XLA has no fingerprint.
+      graph = ops.get_default_graph()
+      in_xla = control_flow_util.GraphOrParentsInXlaContext(graph)
+      if in_xla or save_context.in_save_context():
+        return [*rows, _UNKNOWN, 0]
+      record = _record(self.strategy).read_value()
+      total, mark, alike = array_ops_stack.unstack(record)
       found = _if(total >= 0, lambda: _fingerprint(parts[0][0]), 0)
       agree &= math_ops.equal(mark, found)
+    else:
+      alike = _rows_are_alike(parts, rows)
     if isinstance(agree, bool):
-      return [*rows, total if agree else _UNKNOWN]
-    return [*rows, array_ops.where_v2(agree, _int(total), _int(_UNKNOWN))]
+      return [*rows, total if agree else _UNKNOWN, alike]
+    total = array_ops.where_v2(agree, _int(total), _int(_UNKNOWN))
+    return [*rows, total, alike]
+
+
+def _rows_are_alike(parts: list[Any], rows: list[Any]) -> Any:
+  """0 if the replicas' rows differ in size, as when each pads its own."""
+  alike = 1
+  for tensors in zip(*parts):
+    inner = tensors[0].shape[1:]
+    if inner.is_fully_defined() and all(x.shape[1:] == inner for x in tensors):
+      continue
+    sizes = _int([array_ops.size_v2(x, dtypes.int64) for x in tensors])
+    scaled = math_ops.reduce_sum(sizes) * _int(rows)
+    same = math_ops.reduce_all(math_ops.equal(sizes * sum(rows), scaled))
+    alike *= math_ops.cast(same, dtypes.int64)
+  return alike
 
 
 class _Replica(threading.local):
@@ -219,31 +246,30 @@ def _is_branch(graph: Any) -> bool:
   return isinstance(graph, func_graph.FuncGraph) and graph.is_control_flow_graph
 
 
-def _batch_rows() -> tuple[Any, Any]:
+def _batch_rows() -> tuple[Any, Any, Any]:
   """`_Batch.rows` of this replica, for use in the current graph."""
   batch, index = _current()
   if batch is None:
-    return _UNKNOWN, _UNKNOWN
+    return _NOTHING
   if context.executing_eagerly():
-    return batch.rows(index) if batch.graph is None else (_UNKNOWN, _UNKNOWN)
+    return batch.rows(index) if batch.graph is None else _NOTHING
   graph = ops.get_default_graph()
   while graph is not batch.graph and _is_branch(graph):
     graph = graph.outer_graph
   if not isinstance(graph, func_graph.FuncGraph):
-    return _UNKNOWN, _UNKNOWN
+    return _NOTHING
   with graph.as_default():
     if graph is batch.graph:
       return batch.rows(index)
-    both = graph.capture_call_time_value(_hidden_argument, _SPEC, key=__name__)
+    rows = graph.capture_call_time_value(_hidden_argument, _SPEC, key=__name__)
   # Left alone, the callers would pass that capture on to the outermost one.
   graph.function_captures.by_ref_external[__name__] = _hidden_argument
-  return both[0], both[1]
+  return rows[0], rows[1], rows[2]
 
 
 def _hidden_argument() -> Any:
   _replica.matched = True
-  own, total = _batch_rows()
-  return array_ops_stack.stack([_int(own), _int(total)])
+  return array_ops_stack.stack([_int(each) for each in _batch_rows()])
 
 
 _hidden_argument.output_spec = _SPEC  # A SavedModel reads this.
@@ -260,16 +286,22 @@ def _comes_from_batch(tensor: Any, batch: _Batch, index: int) -> bool:
     tensor = pending.pop()
     if id(tensor) in given:
       return True
-    op = tensor.op
-    is_input = op.type == "Placeholder" and tensor.dtype != dtypes.resource
-    if is_input and tensor.graph is not batch.graph:
-      return True  # Of a function or a branch, whose callers are not known.
-    pending += [x for x in op.inputs if id(x) not in seen]
-    seen.update(map(id, op.inputs))
+    if not ops.is_symbolic_tensor(tensor) or tensor.dtype == dtypes.resource:
+      continue
+    sources = tensor.op.inputs
+    if tensor.op.type == "Placeholder" and tensor.graph is not batch.graph:
+      captures = getattr(tensor.graph, "captures", ())
+      sources = [outer for outer, inner in captures if inner is tensor]
+      if not sources:
+        return True  # An argument of a function, whose callers are not known.
+    pending += [x for x in sources if id(x) not in seen]
+    seen.update(map(id, sources))
   return False
 
 
-def _uneven_rows(per_example: Any) -> tuple[Any, Any, Any] | None:
+def _uneven_rows(
+    per_example: Any, by_element: bool = False
+) -> tuple[Any, Any, Any] | None:
   """Whether the rows are the batch's, and the replica's and the global rows."""
   batch, index = _current()
   if batch is None:
@@ -280,7 +312,7 @@ def _uneven_rows(per_example: Any) -> tuple[Any, Any, Any] | None:
       return None
     if not _comes_from_batch(per_example, batch, index):
       return None
-  own, total = _batch_rows()
+  own, total, alike = _batch_rows()
   replicas = batch.strategy.extended._num_replicas_in_sync
   if isinstance(total, int) and total in (_UNKNOWN, own * replicas):
     return None
@@ -289,6 +321,8 @@ def _uneven_rows(per_example: Any) -> tuple[Any, Any, Any] | None:
   if per_example is not None:
     rows = array_ops.shape_v2(per_example, dtypes.int64)[0]
     matched &= math_ops.equal(rows, own)
+    if by_element and per_example.shape.rank != 1:
+      matched &= _int(alike) > 0  # Or fewer rows may have as many elements.
     at_home = getattr(ops.is_symbolic_tensor(rows) and rows, "graph", None)
     _replica.matched = matched if at_home is batch.graph else True
   return matched, own, total
@@ -315,7 +349,7 @@ def factor(per_example: Any = None) -> Any:
     A float64 scalar, which is exactly 1 for an even batch or for other rows.
     None if it is known to be 1.
   """
-  found = _uneven_rows(per_example)
+  found = _uneven_rows(per_example, by_element=True)
   if found is None:
     return None
   matched, own, total = found

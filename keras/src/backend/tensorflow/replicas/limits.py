@@ -25,7 +25,8 @@ NESTED = (
 NOT_GATHERED = (
     "A compiled loss returns a scalar, but Keras cannot give it the rows of "
     "all replicas: it reads a tensor that `call` has left somewhere, cannot be "
-    "traced, or runs in a `tf.function` or `tf.cond` of your own. The "
+    "traced, takes only a replica's shapes or complex values, or runs in a "
+    "`tf.function` or `tf.cond` of your own. The "
     "replicas' scalars are summed as they are, which is right only for a sum "
     "over a fixed number. Make that tensor an output of the model, or call "
     "`compute_loss` outside the function or branch."

@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     terms_rank: int | None = None  # Of the terms that a `Loss` reduced.
     masked: bool = False  # Whether those had a mask.
     distributed: bool = False  # It reads the count, or calls a collective.
-    open: bool = False  # It reads a tensor of the step that it was not given.
+    open: bool = False  # It needs more of its replica than the rows.
 
     def gives_scalar(self) -> bool:
         return self.result is not None and self.result.shape.rank == 0
@@ -53,6 +53,9 @@ class Function:
         """
         if not self._is_settled and _FEATURE.check():
             new = _trace(self.original, args, kwargs)
+            if in_step and new.gives_scalar() and not new.terms_rank:
+                fits = _takes_all_rows(self.original, args, kwargs)
+                new = new._replace(open=new.open or not fits)
             self._trial = new._replace(open=new.open or self._trial.open)
             self._is_settled = in_step or bool(new.terms_rank)
         return self._trial
@@ -98,13 +101,31 @@ class _Witness:
         raise RuntimeError("The function takes care of the replicas itself.")
 
 
-def _trace(fn: Any, args: Any, kwargs: Any) -> Trial:
+def _takes_all_rows(fn: Any, args: Any, kwargs: Any) -> bool:
+    """False if the replicas' tensors cannot be joined, or `fn` refuses that."""
+    dense = [x for x in tree.flatten(args) if isinstance(x, tf.Tensor)]
+    if any(x.dtype.is_complex for x in dense):
+        return False
+    shapes = [x.shape for x in dense if x.shape.rank]
+    fixed = [shape for shape in shapes if shape[0] is not None]
+    if len(fixed) < len(shapes):  # Stacked outputs have their rows further in.
+        return all(shape.is_fully_defined() for shape in fixed)
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    return _trace(fn, args, kwargs, replicas).gives_scalar()
+
+
+def _trace(fn: Any, args: Any, kwargs: Any, copies: int = 1) -> Trial:
+    def enter(x: Any) -> Any:
+        if copies > 1 and x.shape.rank:
+            return whole_batch.concat([x] * copies)
+        return tf.identity(x)
+
     witness = _Witness(fn)
     graph = tf.__internal__.FuncGraph("trial")
     given = whole_batch.with_attributes(tree.flatten(args))
     try:
         with graph.as_default(), _alone(witness.stop), counting_in(witness):
-            symbolic = [tf.identity(x) if tf.is_tensor(x) else x for x in given]
+            symbolic = [enter(x) if tf.is_tensor(x) else x for x in given]
             result = fn(*whole_batch.pack(args, symbolic), **kwargs)
             result = tf.convert_to_tensor(result)
     except Exception:  # noqa: BLE001 - The real call raises what is an error.

@@ -144,7 +144,7 @@ def masked_mean(y, p):
     return tf.reduce_sum(terms * kept) / tf.reduce_sum(kept)
 
 
-def padded(strategy):
+def padded(strategy, loss=masked_mean, key="weights"):
     """Each replica pads its two rows to their own length."""
     with strategy.scope():
         rng_utils.set_random_seed(0)
@@ -152,7 +152,7 @@ def padded(strategy):
         model = models.Sequential(
             [layers.Input((None,)), embed, layers.Dense(4, "softmax")]
         )
-        model.compile("sgd", masked_mean)
+        model.compile("sgd", loss)
     rng = np.random.RandomState(0)
     lengths = [2, 3, 5, 1, 4, 4, 1, 2]
     rows = tf.ragged.constant([rng.randint(1, 4, n) for n in lengths])
@@ -162,11 +162,11 @@ def padded(strategy):
         return rows.padded_batch(size).shard(shards, shard)
 
     if strategy.num_replicas_in_sync == 1:
-        return util.fit(model, batches(4))["weights"]
+        return util.fit(model, batches(4))[key]
     data = strategy.distribute_datasets_from_function(
         lambda c: batches(2, c.num_input_pipelines, c.input_pipeline_id)
     )
-    return util.fit(model, data, steps_per_epoch=2)["weights"]
+    return util.fit(model, data, steps_per_epoch=2)[key]
 
 
 def static_sizes(strategy):
@@ -300,6 +300,42 @@ class MoreScalarLossesTest(parameterized.TestCase):
         loss.get_concrete_function(*[tf.TensorSpec((None, 2))] * 2)
         expected = train(plain_mean, util.one_device())
         util.assert_same(train(loss, strategy), expected)
+
+    @parameterized.parameters(
+        ("stacked", 8), ("stacked", 7), ("reshaped", 8), ("complex", 8)
+    )
+    def test_sum_that_cannot_take_joined_rows_stays_right(self, kind, rows):
+        def case(strategy):
+            own = 4 // strategy.num_replicas_in_sync
+            output, read = {
+                "stacked": (lambda p: tf.stack([p, p, 2 * p]), lambda p: p[2]),
+                "reshaped": (lambda p: p, lambda p: tf.reshape(p, (own, 2))),
+                "complex": (lambda p: tf.complex(p, p), tf.abs),
+            }[kind]
+
+            class Model(models.Model):
+                def call(self, x):
+                    return output(self.dense(x))
+
+            class Sum(losses.Loss):
+                def __call__(self, y, p, sample_weight=None):
+                    return tf.reduce_sum((y - read(p)) ** 2) / 4
+
+            with strategy.scope():
+                model = Model()
+                model.dense = util.dense_model()
+                model.compile("sgd", Sum())
+            data = tf.data.Dataset.from_tensor_slices(util.arrays(rows))
+            return util.fit(model, data.batch(4, rows == 8))["weights"]
+
+        util.assert_like_one_device(case)
+
+    def test_logarithm_of_padded_outputs(self):
+        def loss(y, p):
+            chosen = tf.one_hot(tf.cast(y, "int32"), 4)[..., 1:]
+            return -tf.reduce_sum(chosen * tf.math.log(p[..., 1:])) / 4
+
+        util.assert_like_one_device(lambda s: padded(s, loss, "epochs"))
 
     def test_loss_that_reads_a_tensor_of_call_keeps_its_numbers(self):
         class Keeps(layers.Layer):

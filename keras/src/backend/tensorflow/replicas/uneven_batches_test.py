@@ -85,6 +85,26 @@ class UnevenBatchesTest(parameterized.TestCase):
     def test_custom_loop(self):
         util.assert_like_one_device(loop)
 
+    @parameterized.parameters(((4, 2), 5), ((2, 2), 19 / 3))
+    def test_mean_over_tokens(self, lengths, expected):
+        """One row of ones, and two of threes."""
+        strategy, loss = util.mirrored(2), losses.MeanSquaredError()
+        parts = tf.ones((1, lengths[0], 1)), tf.fill((2, lengths[1], 1), 3.0)
+        x = strategy.experimental_distribute_values_from_function(
+            lambda replica: parts[replica.replica_id_in_sync_group]
+        )
+        spec = [tf.TensorSpec((None, None, 1))] * 2
+        nested = tf.function(loss.__call__, spec, autograph=False)
+
+        def step(x):
+            shares = strategy.run(
+                lambda x: (loss(x, 0 * x), nested(x, 0 * x)), (x,)
+            )
+            return strategy.reduce("SUM", shares, None)
+
+        for run in step, tf.function(step, autograph=False):
+            util.assert_same([v.numpy() for v in run(x)], [expected] * 2)
+
     def test_workers(self):
         cases = {"loop": loop, "fit": functools.partial(fit, "Decorated")}
         workers = util.Workers(cases)

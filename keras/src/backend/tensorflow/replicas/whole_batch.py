@@ -20,6 +20,7 @@ from keras.src.backend.tensorflow.replicas import meetings
 _ATTRIBUTES = ("_keras_mask", "_keras_logits")  # What losses read on a tensor.
 _COMPOSITES = (tf.RaggedTensor, tf.SparseTensor)
 _CHUNK = 1 << 16
+_TINY = 1e-7  # Pads an output. No mask undoes the logarithm of 0.
 
 
 def with_attributes(leaves: list[Any]) -> list[Any]:
@@ -66,9 +67,11 @@ def call(step: Any, fn: Callable[[Any], Any], args: Any) -> Any:
         return lambda: constants
 
     parts = meetings.meet(step.model, merge, lambda: list(own.values()))()
+    outputs = set(map(id, tree.flatten(args[1])))
     for i, column in zip(own, zip(*parts)):
         mine = _on_values(_gradient_times(replicas), own[i])
-        leaves[i] = _concat([*column[:place], mine, *column[place + 1 :]])
+        fill = _TINY if id(leaves[i]) in outputs else 0
+        leaves[i] = concat([*column[:place], mine, *column[place + 1 :]], fill)
 
     def call_with(shape: Callable[[Any], Any] | None) -> Any:
         values = list(leaves)
@@ -112,8 +115,8 @@ def _on_values(fn: Callable[[Any], Any], part: Any) -> Any:
     return fn(part)
 
 
-def _concat(parts: list[Any]) -> Any:
-    """Joins rows, and pads the shorter ones at their end with zeros."""
+def concat(parts: list[Any], fill: float = 0) -> Any:
+    """Joins rows, and pads the shorter ones at their end with `fill`."""
     if isinstance(parts[0], tf.SparseTensor):
         return tf.sparse.concat(0, parts, expand_nonconcat_dims=True)
     inner = parts[0].shape[1:]
@@ -126,8 +129,13 @@ def _concat(parts: list[Any]) -> Any:
             tf.reduce_max(axis) if any(map(tf.is_tensor, axis)) else max(axis)
             for axis in zip(*shapes)
         ]
+        value = fill if parts[0].dtype.is_floating else 0
         parts = [
-            tf.pad(part, [[0, 0], *([0, n - m] for n, m in zip(ends, shape))])
+            tf.pad(
+                part,
+                [[0, 0], *([0, n - m] for n, m in zip(ends, shape))],
+                constant_values=value,
+            )
             for part, shape in zip(parts, shapes)
         ]
     return tf.concat(parts, axis=0)
