@@ -67,11 +67,14 @@ def call(step: Any, fn: Callable[[Any], Any], args: Any) -> Any:
         return lambda: constants
 
     parts = meetings.meet(step.model, merge, lambda: list(own.values()))()
+    # The pieces of a batch are dealt out to the workers in turn.
+    devices = len(step.strategy.extended.worker_devices)
+    order = sorted(range(replicas), key=lambda r: r % devices)
     outputs = set(map(id, tree.flatten(args[1])))
     for i, column in zip(own, zip(*parts)):
         mine = _on_values(_gradient_times(replicas), own[i])
-        fill = _TINY if id(leaves[i]) in outputs else 0
-        leaves[i] = concat([*column[:place], mine, *column[place + 1 :]], fill)
+        pieces = [mine if r == place else column[r] for r in order]
+        leaves[i] = concat(pieces, _TINY if id(leaves[i]) in outputs else 0)
 
     def call_with(shape: Callable[[Any], Any] | None) -> Any:
         values = list(leaves)

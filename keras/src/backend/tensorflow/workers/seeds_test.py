@@ -72,7 +72,16 @@ def sampled():
     return Dataset.sample_from_datasets(halves).batch(16)
 
 
+def with_resources():
+    keys, zero = tf.range(ROWS, dtype=tf.int64), tf.Variable(0, dtype=tf.int64)
+    pairs = tf.lookup.KeyValueTensorInitializer(keys, keys)
+    table = tf.lookup.StaticHashTable(pairs, -1)
+    data = rows().shuffle(ROWS).map(lambda row: table[row] + keys[0] + zero, 2)
+    return data.batch(16)
+
+
 INPUTS = {
+    "with_resources": lambda *_: with_resources(),
     "shuffled": lambda *_: rows().shuffle(ROWS).batch(16).prefetch(1),
     "twice": lambda *_: rows().shuffle(9).shuffle(9, 1).batch(8).shuffle(4),
     "distributed": lambda strategy, _: strategy.experimental_distribute_dataset(
