@@ -10,6 +10,7 @@ from typing import Iterator
 
 import tensorflow as tf
 from tensorflow.core.framework import tensor_pb2
+from tensorflow.core.framework import types_pb2
 from tensorflow.python.data.ops import dataset_ops
 from tensorflow.python.framework import auto_control_deps_utils
 
@@ -137,16 +138,20 @@ class Graph:
     def _share(self, functions: list[Any]) -> None:
         """Replaces the graph's copies of a stage's variables and tables."""
         captured = [x for f in functions for x in f.captured_inputs]
-        if all(x.dtype != tf.resource for x in captured):
+        if not (handles := [x for x in captured if x.dtype == tf.resource]):
             return
         name = tf.compat.as_str(functions[0].name)
         variables = {id(v.handle) for f in functions for v in f.variables}
-        for node in list(self._nodes.values()):
+        resources = {
+            node.name
+            for node in self._graph.node
+            if any(v.type == types_pb2.DT_RESOURCE for v in node.attr.values())
+        }
+        for node in self._nodes.values():
             if all(value.func.name != name for value in node.attr.values()):
                 continue
-            for place, x in enumerate(captured, 1):  # After the stage's input.
-                if x.dtype != tf.resource:
-                    continue
+            places = [i for i, x in enumerate(node.input) if x in resources]
+            for place, x in zip(places, handles):
                 text = tf.io.serialize_tensor(x).numpy()
                 handle = tensor_pb2.TensorProto.FromString(text)
                 # An anonymous table cannot be found by its name.

@@ -349,7 +349,7 @@ class PositionTest(ResumeCase):
             rows, _ = resume.resumed(self.run_of(make, 1), (1, 3))
         self.assertLen(rows, 38)
 
-    @parameterized.parameters("integer", "float", "table", "finite")
+    @parameterized.parameters("integer", "float", "table", "scan", "finite")
     def test_map_reads_what_a_callback_sets(self, kind):
         def run(interrupt):
             number = tf.Variable(
@@ -368,7 +368,10 @@ class PositionTest(ResumeCase):
             options = tf.data.Options()
             options.experimental_optimization.inject_prefetch = False
             x = tf.data.Dataset.range(32 if kind == "finite" else 8)
-            x = x.map(read).batch(1)
+            if kind == "scan":
+                x = x.scan(0, lambda state, row: (state, read(row))).batch(1)
+            else:
+                x = x.map(read).batch(1)
             x = x if kind == "finite" else x.repeat()
             used = [interrupt, callbacks.LambdaCallback(begin)]
             used.append(callbacks.BackupAndRestore(self.folder))
