@@ -26,6 +26,9 @@ from tensorflow.python.framework import constant_op
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import cond
 from tensorflow.python.ops import math_ops
+from tensorflow.python.saved_model import load
+from tensorflow.python.saved_model import save
+from tensorflow.python.trackable import autotrackable
 
 _ROWS = np.arange(1, 12, dtype=np.float32) ** 2
 
@@ -59,6 +62,18 @@ def _step(strategy, fn):
 
 
 class UnevenBatchLossTest(util.TestCase):
+
+  def test_a_replicas_trace_can_be_saved(self):
+    average, x = util.function(_average), constant_op.constant([1.0, 3.0])
+    root = autotrackable.AutoTrackable()
+
+    def trace(x):
+      root.average = average.get_concrete_function(x)
+
+    util.mirrored(2).run(trace, (_split([1.0, 3.0], [5.0, 7.0]),))
+    folder = self.create_tempdir().full_path
+    save.save(root, folder)
+    self.assertAllEqual(load.load(folder).average(x), 1.0)
 
   @parameterized.product(
       nest=[

@@ -24,6 +24,7 @@ numbers as a hidden argument, so its trace holds none.
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, Callable
 import weakref
@@ -262,14 +263,28 @@ def _batch_rows() -> tuple[Any, Any, Any]:
     if graph is batch.graph:
       return batch.rows(index)
     rows = graph.capture_call_time_value(_hidden_argument, _SPEC, key=__name__)
+    # A SavedModel stores only what is captured by value, so do that too.
+    graph.function_captures._create_placeholder_helper(
+        graph, _no_rows(context.context()), "no_rows"
+    )
   # Left alone, the callers would pass that capture on to the outermost one.
   graph.function_captures.by_ref_external[__name__] = _hidden_argument
   return rows[0], rows[1], rows[2]
 
 
+@functools.lru_cache(maxsize=1)
+def _no_rows(unused_context: Any) -> Any:
+  """Always one tensor, since a SavedModel knows a capture by its identity."""
+  with ops.init_scope():
+    return _int(_NOTHING)
+
+
 def _hidden_argument() -> Any:
   _replica.matched = True
-  return array_ops_stack.stack([_int(each) for each in _batch_rows()])
+  rows = _batch_rows()
+  if rows is _NOTHING and context.executing_eagerly():
+    return _no_rows(context.context())
+  return array_ops_stack.stack([_int(each) for each in rows])
 
 
 _hidden_argument.output_spec = _SPEC  # A SavedModel reads this.
