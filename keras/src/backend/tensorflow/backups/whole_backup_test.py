@@ -63,7 +63,7 @@ class SideFile(models.Sequential):
     def load_weights(self, filepath):
         super().load_weights(filepath)
         with h5py.File(filepath) as f:
-            assert Path(f.attrs["side"]).read_text() == "side"
+            np.testing.assert_equal(Path(f.attrs["side"]).read_text(), "side")
 
     def midway(self):
         pass

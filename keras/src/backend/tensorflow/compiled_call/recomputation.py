@@ -192,9 +192,8 @@ class _Run:
             *global_state.get_global_attribute("loss_logs", ()),
             self._added,
         )
-        with self._assigned.keeping(), assignments.replaced(
-            {"loss_logs": logs}
-        ):
+        replaced = assignments.replaced({"loss_logs": logs})
+        with self._assigned.keeping(), replaced:
             self._first_outputs = self._f(*args, **kwargs)
         leaves = tf.nest.flatten(self._first_outputs)
         self._outputs = {
