@@ -46,3 +46,13 @@ def transform_layers_without_xla():
         layers.RandomTranslation(0.2, 0.2), layers.RandomPerspective(), layers.AugMix((0, 1)),
     ]  # fmt: skip
     return [layer(_images(), training=True) for layer in stack]
+
+
+def ctc_loss_with_sparse_labels():
+    labels = tf.sparse.from_dense([[1, 2, 0], [2, 1, 1]])
+    logits = tf.random.stateless_normal((6, 2, 4), [1, 2])
+
+    def loss(logits):
+        return tf.nn.ctc_loss(labels, logits, None, [6, 5], blank_index=0)
+
+    return loss(logits), tf.function(loss, autograph=False)(logits)

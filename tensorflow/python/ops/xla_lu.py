@@ -66,7 +66,8 @@ def _factor_panel(panel: Any, start: Any) -> tuple[Any, Any]:
     panel, order = state
     k = start + j
     scores = math_ops.abs(array_ops.gather(panel, j, axis=2))
-    scores = array_ops.where_v2(rows >= k, scores, -array_ops.ones_like(scores))
+    lowest = math_ops.negative(array_ops.ones_like(scores))
+    scores = array_ops.where_v2(rows >= k, scores, lowest)
     best = math_ops.argmax(scores, 1, output_type=dtypes.int32)[:, None]
     best = math_ops.maximum(best, k)  # Even among NaNs.
     swap = array_ops.where_v2(math_ops.equal(rows, best), k, rows)

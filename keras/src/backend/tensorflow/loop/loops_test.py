@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import importlib.util
+import importlib
 import re
 import sys
 import weakref
@@ -51,7 +51,7 @@ class LoopsTest(absltest.TestCase):
         own = {moment: noting(moment) for moment in moments}
         own.update(around_call=around_call, serves=lambda _: True, **methods)
         base = object
-        if importlib.util.find_spec(f"{PACKAGE}.part"):
+        if PACKAGE in sys.modules:
             base = importlib.import_module(f"{PACKAGE}.part").Part
         kinds = [type("Noting", (base,), own)]
         self.enter_context(mock.patch.object(self.loops, "kinds", kinds))

@@ -1,5 +1,8 @@
 """Tests that replicas leave the arrays of a Python data source as they are."""
 
+import sys
+from unittest import mock
+
 import numpy as np
 import tensorflow as tf
 from absl.testing import absltest
@@ -77,6 +80,13 @@ def first_batch(source, strategy):
 
 
 class PythonBatchesTest(parameterized.TestCase):
+    def setUp(self):
+        super().setUp()
+        # A TensorFlow that copies such batches itself would hide Keras's part.
+        own = sys.modules.get("tensorflow.python.distribute.borrowed_batches")
+        if own:
+            self.enter_context(mock.patch.object(own, "unshared", lambda x: x))
+
     @parameterized.named_parameters(
         ("py_dataset", Views),
         ("generator", lambda x, y: (batch for batch in Views(x, y).batches)),
