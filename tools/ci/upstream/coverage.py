@@ -6,6 +6,8 @@ from pathlib import Path
 
 # Beside the tests that are named after a file, under tensorflow/python.
 _ALSO = {
+    "distribute/mirrored_run.py": ["mirrored_strategy", "mirrored_variable"],
+    "eager/polymorphic_function/atomic_function.py": ["polymorphic_function_xla_jit"],
     "eager/polymorphic_function/function_context.py": ["polymorphic_function"],
     "keras/initializers/initializers_v2.py": ["init_ops_v2"],  # Upstream has deleted its test.
     "ops/array_grad.py": ["diag_op", "extract_*_patches_grad"],
@@ -18,12 +20,20 @@ _ALSO = {
     "ops/linalg_grad.py": ["svd_op", "qr_op", "self_adjoint_eig_op"],
     "ops/linalg_ops.py": ["norm_op", "self_adjoint_eig_op"],
     "ops/losses/util.py": ["nn_ops/losses"],
+    "ops/math_ops.py": ["cwise_ops"],
     "ops/nn_grad.py": ["fractional_*_pool_op", "approx_topk", "ops/nn"],
     "ops/nn_impl_distribute.py": ["nn_loss_scaling_utilities"],
     "ops/nn_ops.py": ["ops/nn", "atrous_conv*", "softmax_op", "morphological_ops", "pool"],
     "ops/script_ops.py": ["py_func"],
     "ops/shape_util.py": ["tensor_util", "random_ops"],
     "ops/signal/util_ops.py": ["signal/shape_ops"],
+    "ops/standard_ops.py": ["polymorphic_function_xla_jit"],  # It registers the lowerings.
+    "saved_model/function_deserialization.py": ["saved_model/load"],
+}
+# In place of a test that is named after the file, beside it.
+_IN_TF_KERAS = {
+    "tf_keras/src/saving/legacy/hdf5_format.py": "save_weights",
+    "tf_keras/src/saving/legacy/saved_model/load.py": "revive",
 }
 
 
@@ -39,7 +49,8 @@ def _of_tensorflow(checkout: Path, path: str) -> set[Path]:
 
 
 def _of_tf_keras(checkout: Path, path: str) -> set[Path]:
-    own = checkout / path.replace("/src/", "/").replace(".py", "_test.py")
+    source = checkout / path.replace("/src/", "/")
+    own = source.with_name(f"{_IN_TF_KERAS.get(path, source.stem)}_test.py")
     return {own} if own.exists() else set()
 
 
