@@ -26,6 +26,8 @@ sees no static shapes, but under XLA every shape is a constant.
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import types
 from typing import Any, Callable, Iterator, NamedTuple, TypeVar
 
@@ -57,15 +59,20 @@ class _Lowering(NamedTuple):
   compute: Callable[..., Any]
   despite_kernel: Callable[[Any], bool] | None
   differentiable: bool
+  constant_input: int | None
 
 
 _LOWERINGS: dict[str, _Lowering] = {}
+_RECOMPILED: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar(
+    "recompiled", default=None
+)
 
 
 def register(
     *op_types: str,
     despite_kernel: Callable[[Any], bool] | None = None,
     differentiable: bool = False,
+    constant_input: int | None = None,
 ) -> Callable[[_Function], _Function]:
   """Returns a decorator that makes a function the lowering of `op_types`.
 
@@ -79,11 +86,14 @@ def register(
       attributes whether to lower it. No other use of the op is then lowered.
     differentiable: Whether the function has the op's gradient. Otherwise that
       gradient raises in a release that loads it, and has no `restore`.
+    constant_input: The index of an input whose value XLA has to know.
   """
 
   def decorator(compute: _Function) -> _Function:
     for op_type in op_types:
-      _LOWERINGS[op_type] = _Lowering(compute, despite_kernel, differentiable)
+      _LOWERINGS[op_type] = _Lowering(
+          compute, despite_kernel, differentiable, constant_input
+      )
     return compute
 
   return decorator
@@ -91,6 +101,32 @@ def register(
 
 def is_registered(op_type: str) -> bool:
   return op_type in _LOWERINGS
+
+
+@contextlib.contextmanager
+def recompiled_ops() -> Iterator[list[str]]:
+  """Collects lowered ops that XLA compiles for each value of an argument."""
+  found: list[str] = []
+  token = _RECOMPILED.set(found)
+  try:
+    yield found
+  finally:
+    _RECOMPILED.reset(token)
+
+
+def _reads_argument(definition: Any, tensor: str, captures: int) -> bool:
+  """Tells whether a tensor depends on an argument's value, not just shape."""
+  arguments = [arg.name for arg in definition.signature.input_arg]
+  nodes = {node.name: node for node in definition.node_def}
+  pending = [tensor]
+  while pending:
+    name = pending.pop().partition(":")[0]
+    if name in arguments[: len(arguments) - captures]:
+      return True
+    node = nodes.pop(name, None)
+    if node and node.op not in ("Shape", "ShapeN", "Size", "Rank"):
+      pending += node.input
+  return False
 
 
 def _attributes(node: Any) -> Any:
@@ -257,6 +293,7 @@ class _Pass:
         # The graph of a callee may have been dismantled.
         is_root = function is self._root
         constants = _constant_outputs(function.graph, node) if is_root else None
+        self._note_if_recompiled(function, node)
         name = f"__xla_{node.op}_{ops.uid()}"
         added.append(self._from_func_graph(name, _trace(node, constants), {}))
         _make_call(node, added[-1])
@@ -288,6 +325,16 @@ class _Pass:
         function.call_options,
         function.graph,
     )
+
+  def _note_if_recompiled(self, function: Any, node: Any) -> None:
+    found, index = _RECOMPILED.get(), _LOWERINGS[node.op].constant_input
+    if found is None or index is None:
+      return
+    # What the root has captured is the same in every call.
+    fixed = function.graph.external_captures if function is self._root else ()
+    definition = function.cached_definition
+    if _reads_argument(definition, node.input[index], len(fixed)):
+      found.append(node.op)
 
   def _lowered_callee(self, name: str) -> Any:
     """Returns the copy of a callee, or `None` if it needs none."""

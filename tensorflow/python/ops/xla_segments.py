@@ -46,7 +46,7 @@ def lengths(ids: Any, segments: Any, like: Any) -> Any:
   return idioms.as_rows(result, like)
 
 
-@xla_lowering.register("SegmentSum", "SegmentMean")
+@xla_lowering.register("SegmentSum", "SegmentMean", constant_input=1)
 def _sum(attrs: Any, data: Any, ids: Any) -> Any:
   segments = count(ids)
   result = math_ops.unsorted_segment_sum(idioms.widen(data), ids, segments)
@@ -57,13 +57,13 @@ def _sum(attrs: Any, data: Any, ids: Any) -> Any:
   return math_ops.cast(result, data.dtype)
 
 
-@xla_lowering.register("SegmentProd")
+@xla_lowering.register("SegmentProd", constant_input=1)
 def _product(unused_attrs: Any, data: Any, ids: Any) -> Any:
   result = math_ops.unsorted_segment_prod(idioms.widen(data), ids, count(ids))
   return math_ops.cast(result, data.dtype)
 
 
-@xla_lowering.register("SegmentMax", "SegmentMin")
+@xla_lowering.register("SegmentMax", "SegmentMin", constant_input=1)
 def _extreme(attrs: Any, data: Any, ids: Any) -> Any:
   """Unlike in the unsorted ops, infinities count and an empty segment is 0."""
   if attrs.op == "SegmentMax":

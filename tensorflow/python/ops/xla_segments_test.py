@@ -14,6 +14,10 @@
 # ==============================================================================
 """Tests the sorted segment ops under XLA."""
 
+from tensorflow.python.eager import def_function
+from tensorflow.python.framework import tensor_spec
+from tensorflow.python.framework import xla_lowering
+from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
 from tensorflow.python.platform import test
@@ -30,6 +34,22 @@ class XlaSegmentsTest(util.TestCase):
   def test_unsorted_ids(self):
     message = "segment_ids_must_be_sorted"
     self.assertRefused(message, math_ops.segment_sum, [1.0, 2.0], [1, 0])
+
+  def test_only_ids_from_an_argument_count_as_recompiled(self):
+    def recompiled(ids):
+      total = def_function.function(
+          lambda x: math_ops.segment_sum(x, ids(x)),
+          input_signature=[tensor_spec.TensorSpec([None], "int32")],
+          jit_compile=True,
+      )
+      with xla_lowering.recompiled_ops() as found:
+        total(fixed)
+      return found
+
+    fixed = math_ops.range(200)
+    self.assertEqual(recompiled(lambda x: x // 2), ["SegmentSum"])
+    self.assertEmpty(recompiled(lambda x: fixed))
+    self.assertEmpty(recompiled(lambda x: math_ops.range(array_ops.size(x))))
 
 
 if __name__ == "__main__":

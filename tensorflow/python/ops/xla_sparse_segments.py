@@ -42,7 +42,8 @@ def _scale(op: str, rows: Any, ids: Any) -> Any:
   return rows / (math_ops.sqrt(lengths) if "SqrtN" in op else lengths)
 
 
-@xla_lowering.register(*_OPS, *(op + "WithNumSegments" for op in _OPS))
+@xla_lowering.register(*_OPS, constant_input=2)
+@xla_lowering.register(*(op + "WithNumSegments" for op in _OPS))
 def _reduce(
     attrs: Any, data: Any, indices: Any, ids: Any, count: Any = None
 ) -> Any:

@@ -2,12 +2,14 @@
 
 XLA compiles a whole step before it runs any of it, so a step that does not
 compile has changed nothing. Its batch is kept, and given to the same step
-without XLA. Workers need no agreement: under a `tf.distribute` strategy,
-`"auto"` never chooses XLA.
+without XLA. A step that XLA would compile anew for each batch runs once, and
+the next ones go without. Workers need no agreement: under a `tf.distribute`
+strategy, `"auto"` never chooses XLA.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
@@ -16,6 +18,11 @@ from typing import Any
 from typing import Callable
 
 import tensorflow as tf
+
+try:
+    from tensorflow.python.framework.xla_lowering import recompiled_ops
+except ImportError:  # This TensorFlow does not compile such ops at all.
+    recompiled_ops = functools.partial(contextlib.nullcontext, ())
 
 # Not the others, such as a lack of memory, which can end a step half way.
 _COMPILE_ERRORS = (
@@ -113,12 +120,20 @@ class _Function:
     def _attempt(self, run: Callable[[Any], Any]) -> Any:
         """Calls `run` with the function, and once more if XLA refuses it."""
         try:
-            return run(self._function)
+            with recompiled_ops() as recompiled:
+                outputs = run(self._function)
         except tf.errors.OpError as error:
             if not (self._uses_xla and _is_from_compiler(error)):
                 raise
             message = error.message
+        else:
+            if recompiled and self._uses_xla:
+                reason = _recompilation(self._model, recompiled[0])
+                self._leave_xla(lambda function: None, reason)
+            return outputs
+        return self._leave_xla(run, _failure(self._model, message))
 
+    def _leave_xla(self, run: Callable[[Any], Any], reason: str) -> Any:
         # If this raises too, the fault is the program's, and XLA stays on.
         model = self._model
         was_on, model._jit_compile = model._jit_compile, False
@@ -130,7 +145,7 @@ class _Function:
         self._function, self._uses_xla = function, False
         model._jit_compile = False
         if was_on:
-            warnings.warn(_warning(model, message), stacklevel=2)
+            warnings.warn(reason, stacklevel=3)
         return outputs
 
 
@@ -182,7 +197,15 @@ def _in_graph(function: Any) -> Any:
     )
 
 
-def _warning(model: Any, message: str) -> str:
+def _recompilation(model: Any, op: str) -> str:
+    return (
+        f"XLA compiles model '{model.name}' again for each new value of the "
+        f"ids that the op `{op}` takes. Proceeding with `jit_compile=False`. "
+        "If the ids never change, pass `jit_compile=True` to `compile()`."
+    )
+
+
+def _failure(model: Any, message: str) -> str:
     matches = (re.search(pattern, message) for pattern in _OP_NAMES)
     cause = next(
         (f"the op `{match[1]}`" for match in matches if match),

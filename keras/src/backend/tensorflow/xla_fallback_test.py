@@ -117,6 +117,22 @@ class XlaFallbackTest(parameterized.TestCase):
         expected = getattr(make(jit_compile=False), method)(*args)
         np.testing.assert_equal(actual, expected)
 
+    def test_ids_from_the_batch_are_not_compiled_for_each_value(self):
+        def pooled(x):
+            ids = tf.cast(x[:, 0] > 1, "int32")
+            return tf.gather(tf.math.segment_mean(x, ids), ids)
+
+        def run(**options):
+            model = models.Sequential([layers.Input((2,)), Apply(pooled)])
+            model.compile(**options)
+            outputs = model.predict(X * 2, batch_size=2, verbose=0)
+            self.assertFalse(model.jit_compile)
+            return outputs
+
+        with self.assertNames("SegmentMean"):
+            actual = run()
+        np.testing.assert_allclose(actual, run(jit_compile=False), 1e-6)
+
     def test_model_that_was_never_compiled(self):
         def in_python(x):
             return tf.reshape(tf.numpy_function(np.sin, [x], x.dtype), [-1, 1])
