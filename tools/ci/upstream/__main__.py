@@ -39,7 +39,7 @@ class Suite:
             done[path] = log.with_suffix(".done")
             if not done[path].exists():
                 job = {"package": self._package, "source": str(source), "log": str(log)}
-                jobs.append(job | {"only": only})
+                jobs.append(job | {"checkout": str(self._checkout), "only": only})
         if jobs:
             form = "stock" if stock else "patched"
             print(f"{self._package}: {len(jobs)} files to run on {form} code", flush=True)

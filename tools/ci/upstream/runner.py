@@ -9,7 +9,7 @@ import json
 import os
 import re
 import resource
-import runpy
+import shlex
 import signal
 import socket
 import struct
@@ -17,7 +17,7 @@ import sys
 import tempfile
 import types
 import unittest
-from importlib import util
+from importlib import import_module, util
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ import pytest
 
 PASSED, SKIPPED = "passed", "skipped"  # Any other outcome is the reason of a failure.
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_XLA_FLAGS = ["--test_device=XLA_CPU", "--types=DT_HALF,DT_FLOAT,DT_DOUBLE,DT_INT32,DT_INT64"]
 
 
 def _note(log: Path, test: str, outcome: str) -> None:
@@ -81,9 +82,15 @@ def _as_main(file: Path, log: Path, only: list[str]) -> None:
         _note(log, test, failures[0][-600:] if failures else SKIPPED if own.skipped else PASSED)
 
     unittest.TestCase.run = noting  # type: ignore[assignment, method-assign]
-    sys.argv = [str(file)]
+    # Tests with several processes start this again, as they would Bazel's binary.
+    binary = file.with_suffix("")
+    binary.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, str(file)])} "$@"\n')
+    binary.chmod(0o700)
+    sys.argv = [str(binary), *_XLA_FLAGS * ("import xla_test" in file.read_text("utf-8"))]
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    main.__file__ = str(file)
     try:
-        runpy.run_path(str(file), run_name="__main__")
+        exec(compile(file.read_bytes(), file, "exec"), vars(main))
     except SystemExit:
         pass
     except Exception as error:  # noqa: BLE001
@@ -103,6 +110,9 @@ def _run(job: dict[str, Any], seconds: int, scratch: str) -> None:
     text = source.read_text(encoding="utf-8")
     if job["package"] == "tf_keras":  # Its wheel keeps the sources under src/.
         text = re.sub(r"\b(from|import) tf_keras\b", r"\1 tf_keras.src", text)
+    if job["package"] == "tensorflow":  # The wheel lacks tensorflow.compiler.tests.
+        compiler = Path(job["checkout"], "tensorflow/compiler")
+        import_module("tensorflow.compiler").__path__.append(str(compiler))
     file = Path(scratch, source.name)
     file.write_text(text, encoding="utf-8")
     (_with_pytest if job["package"] == "keras" else _as_main)(file, log, job["only"])
