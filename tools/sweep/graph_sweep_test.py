@@ -31,9 +31,12 @@ def test_a_fingerprint_sees_into_branches_and_past_names():
 @pytest.mark.slow
 @pytest.mark.parametrize("reader", graph_sweep.READERS)
 def test_each_reader_takes_a_slice_and_refuses_an_op_that_it_lacks(reader):
+    def pool(x):
+        return tf.nn.fractional_avg_pool(x, [1, 1.5, 1.5, 1], seed=1)[0]
+
     assert len(readers.READERS[reader](subject(lambda x: x[:, 1:4]))) == 1
-    with pytest.raises(Exception, match="ResizeBicubic"):
-        readers.READERS[reader](subject(lambda x: tf.image.resize(x, (3, 4), "bicubic")))
+    with pytest.raises(Exception, match="FractionalAvgPool"):
+        readers.READERS[reader](subject(pool))
 
 
 @pytest.mark.parametrize(
