@@ -94,11 +94,15 @@ def unprivileged(folder):
         return
     for path in [folder, *folder.rglob("*")]:
         os.chown(path, NOBODY, -1)
-    os.seteuid(NOBODY)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
+    # `TMPDIR` may be the superuser's own.
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chown(scratch, NOBODY, -1)
+        os.seteuid(NOBODY)
+        try:
+            with mock.patch.object(tempfile, "tempdir", scratch):
+                yield
+        finally:
+            os.seteuid(0)
 
 
 class WholeFilesTest(testing.TestCase, parameterized.TestCase):
