@@ -224,9 +224,9 @@ def divided_twice():
 
 
 def statistics_in_a_library(synchronized=False):
-    base = keras.applications.MobileNet(
+    base = keras.applications.MobileNet(  # <statistics_in_a_library>
         (32, 32, 3), 0.25, weights=None
-    )  # <statistics_in_a_library>
+    )
     first = keras.Model(base.input, base.get_layer("conv1_relu").output)
     model = keras.Sequential([first, layers.GlobalAveragePooling2D(), layers.Dense(1)])
     for layer in model._flatten_layers():
