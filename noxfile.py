@@ -100,7 +100,7 @@ def upstream(session: nox.Session) -> None:
     """Fails if one of upstream's tests passes on stock only. Takes --keras CHECKOUT, and so on."""
     inherit_packages(session)
     session.install("--quiet", "torch==2.13.0", "portpicker", "tensorboard", "orbax-checkpoint")
-    session.install("--quiet", "onnxruntime", "tf2onnx")
+    session.install("--quiet", "onnxruntime", "tf2onnx", "scikit-learn")
     upstream_tests(session)
 
 
