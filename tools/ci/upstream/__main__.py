@@ -64,7 +64,9 @@ def compare(suite: Suite, files: list[str]) -> collections.Counter[str]:
     for path, (outcomes, ended) in patched.items():
         others = [test for test, outcome in outcomes.items() if outcome != runner.PASSED]
         if others or not ended:
-            doubtful[path] = others if ended and "" not in others else []
+            # A failure can come from the tests before it, so then the whole file runs.
+            only_skips = ended and all(outcomes[test] == runner.SKIPPED for test in others)
+            doubtful[path] = others if only_skips else []
     stock = suite.run(True, doubtful)
     counts: collections.Counter[str] = collections.Counter(files=len(files))
     for path, (outcomes, ended) in patched.items():
