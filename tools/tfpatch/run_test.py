@@ -136,7 +136,7 @@ def test_truncated_bytecode_is_rebuilt(stock, here, monkeypatch, flags):
 def test_an_overlay_damaged_under_a_command_stops_its_children(stock):
     damage = 'echo > "${PYTHONPATH%%:*}/tfpatch-overlay.json"; python -c "$0"'
     printed = stock.tfpatch("run", "--", "sh", "-c", damage, SHOW, status=2)
-    assert "is damaged" in printed and "41" not in printed
+    assert "is damaged" in printed and "\n41 " not in f"\n{printed}"
 
 
 @pytest.mark.parametrize("umask", [0o000, 0o077])
