@@ -16,13 +16,18 @@ import re
 import warnings
 from typing import Any
 from typing import Callable
+from typing import Iterator
 
 import tensorflow as tf
 
 try:
     from tensorflow.python.framework.xla_lowering import recompiled_ops
 except ImportError:  # This TensorFlow does not compile such ops at all.
-    recompiled_ops = functools.partial(contextlib.nullcontext, ())
+
+    @contextlib.contextmanager
+    def recompiled_ops() -> Iterator[list[str]]:
+        yield []
+
 
 # Not the others, such as a lack of memory, which can end a step half way.
 _COMPILE_ERRORS = (
