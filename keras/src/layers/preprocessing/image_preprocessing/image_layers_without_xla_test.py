@@ -34,9 +34,7 @@ class ImageLayersWithoutXlaTest(dimensions_test_util.TestCase):
     def check_claim(self, layer):
         """It claims XLA if, and only if, this TensorFlow compiles it."""
         images = floats(2, 8, 9, 3)
-        call = dimensions_test_util.trace(
-            lambda x: layer(x, training=True), images, jit_compile=True
-        )
+        call = tf.function(lambda x: layer(x, training=True), jit_compile=True)
         if all(x.supports_jit for x in layer._flatten_layers()):
             self.assertEqual(tuple(call(images).shape), images.shape)
         else:
