@@ -75,12 +75,12 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def verify(flags, *script, status, or_status=None, stdin="", code="--patched"):
+def verify(flags, *script, status, stdin="", code="--patched"):
     words = [*VERIFY, *flags.split(), *(["--", "python", *script] if script else [])]
     words = [*VERIFY[:-1], "run", code, "--", *words] if code == "--stock" else words
     words[len(VERIFY) : len(VERIFY)] = [code] * (code == "--patched")
     done = subprocess.run(words, capture_output=True, text=True, input=stdin)
-    assert done.returncode in (status, or_status), done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     assert not [*Path.cwd().iterdir()]
     return json.loads(done.stdout) if "--json" in flags else done.stdout + done.stderr
 
@@ -153,12 +153,7 @@ def test_a_planted_fault_is_named(folder, name):
 def test_a_right_script_passes(folder, name, seed):
     more = f"--replicas={4 if name in EVEN_ONLY else 3}"
     flags = "--json --xla " + ["--replicas=2", "--workers=2", more][seed % 3]
-    chaotic = name == "deep_chaotic"  # With some seeds, one ulp moves a third of its first update.
-    report = verify(flags, PROGRAMS, name, str(seed), status=0, or_status=2 if chaotic else None)
-    if not report["agree"]:
-        assert "cannot tell" in [arm["verdict"] for arm in report["arms"]] and seed != 0
-        assert report["controls"]["1-ulp nudge"]["update"] > 0.5
-        return
+    report = verify(flags, PROGRAMS, name, str(seed), status=0)
     assert [arm["verdict"] for arm in report["arms"]] == ["the same up to rounding"] * 2
     assert all("loss" in arm["gaps"] and "update" in arm["gaps"] for arm in report["arms"])
     assert RIGHT[name] in " ".join(report["notes"])
