@@ -23,9 +23,12 @@ def get_global() -> list[Any]:
 
 
 def set_global(states: list[Any]) -> None:
-    version, words, gauss = states[0]
-    random.setstate((version, tuple(words.tolist()), gauss))
-    np.random.set_state(states[1])
+    """Leaves a generator alone for `None`: a thread may be drawing from it."""
+    if states[0] is not None:
+        version, words, gauss = states[0]
+        random.setstate((version, tuple(words.tolist()), gauss))
+    if states[1] is not None:
+        np.random.set_state(states[1])
 
 
 def origins() -> list[Any]:
@@ -71,8 +74,8 @@ def set_state(
             assign([variable], [old])
     if same_replicas:
         assign(found["variables"], saved["variables"])
-        pairs = zip(same, saved["random"], get_global())
-        set_global([old if is_same else now for is_same, old, now in pairs])
+        pairs = zip(same, saved["random"])
+        set_global([old if is_same else None for is_same, old in pairs])
 
 
 def _copies(variable: Any) -> Sequence[Any]:

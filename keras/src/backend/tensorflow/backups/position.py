@@ -117,7 +117,7 @@ class Position(Part):
             **at,
             "epoch": self.loop.epoch + (logs is None),
             "sizes": self._sizes,
-            "now": at["start"] if logs is None else self._get(),
+            "now": at["start"] if logs is None else self._input.get(),
             "validation": self._validation.get(),
             "metrics": generators.read(self.loop.model.metrics_variables),
             "logs": dict(filter(encoding.can_encode, (logs or {}).items())),
@@ -220,7 +220,8 @@ class Position(Part):
         """Reads up to the position. Returns whether `iterator` can go on."""
         saved, self._saved, held = self._saved, {}, []
         batches, carried = self.loop.batches, saved["taken"] > saved["steps"]
-        if self._count == saved["taken"] * self._each:
+        unread = generators.get_global()  # The first read starts prefetching.
+        if whole := self._count == saved["taken"] * self._each:
             # A live stream loses nothing by this look.
             number, first = saved["first"]
             held = list(_read(iterator, number * self._each))
@@ -244,13 +245,12 @@ class Position(Part):
         self._skips = saved["steps"]
         if self._skips:
             self._restore_epoch(saved)
-        states = generators.get_global()
-        for i, own in enumerate(self._random):
+        states, restored = list(self._random), self._run.saved["random"]
+        for i, now in enumerate(generators.get_global()):
             # One that the input draws from has got to its place by itself.
-            drawn = not encoding.same(states[i], saved["begin"]["random"][i])
-            seeded_alike = encoding.same(own, saved["now"]["random"][i])
-            if carried or not (drawn and seeded_alike):
-                states[i] = own
+            drawn = whole and not encoding.same(now, unread[i])
+            if drawn and encoding.same(states[i], restored[i]):
+                states[i] = None
         generators.set_global(states)
         return True
 

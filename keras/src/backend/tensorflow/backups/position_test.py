@@ -3,9 +3,11 @@
 import itertools
 import os
 import queue
+import random
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +23,7 @@ from keras.src import optimizers
 from keras.src import testing
 from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow.backups import generators
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
 from keras.src.callbacks import backup_file
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
@@ -108,6 +111,17 @@ class ReshuffledWithState(Reshuffled):
         self.rows = state
 
 
+class NoisyRows(Reshuffled):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return super().__getitem__(index % 4)
+
+    def on_epoch_end(self):
+        pass
+
+
 class OwnGenerator(Batches):
     def __init__(self):
         super().__init__()
@@ -182,6 +196,7 @@ INPUTS = {
     "py_dataset_in_threads": lambda: {"x": Batches(workers=2)},
     "py_dataset_that_shuffles": lambda: {"x": ReshuffledWithState()},
     "py_dataset_with_a_generator": lambda: {"x": OwnGenerator()},
+    "py_dataset_over_epochs": lambda: {"x": NoisyRows(), "steps_per_epoch": 4},
     "endless_py_dataset": lambda: {"x": Endless(), "steps_per_epoch": 4},
     "dataset": lambda: {"x": shuffled()},
     "unknown_length": lambda: {"x": unknown_length()},
@@ -249,6 +264,75 @@ class PositionTest(ResumeCase):
         expected = resume.resumed(run)
         with resume.no_warning():
             self.assertEqual(resume.resumed(run, (1, 1), (3, 2)), expected)
+
+    @parameterized.parameters("saving", "resuming")
+    def test_prefetching_draws_just_after_the_generators_are_read(self, moment):
+        """An epoch's last batch is held back until then, or until its step."""
+        due, gate, drawn = (threading.Event() for _ in range(3))
+        get_global, state = generators.get_global, {}
+
+        class Gated(ReshuffledWithState):
+            def __getitem__(self, index):
+                if index == 3:
+                    gate.wait(60)
+                batch = super().__getitem__(index)
+                if index == 2:
+                    gate.clear()
+                    drawn.clear()
+                    due.set()
+                elif index == 3:
+                    drawn.set()
+                return batch
+
+        def let_draw():
+            due.clear()
+            gate.set()
+            self.assertTrue(drawn.wait(60))
+
+        def read_then_draw():
+            states = get_global()
+            if state["moment"] == moment and due.is_set():
+                state["moment"] = "over"
+                let_draw()
+            return states
+
+        def begin_step(batch, logs):
+            if batch == 3:
+                let_draw()
+
+        def run(interrupt):
+            state["moment"] = "saving" if interrupt.at else "resuming"
+            rng_utils.set_random_seed(0)
+            hook = callbacks.LambdaCallback(on_train_batch_begin=begin_step)
+            backup = callbacks.BackupAndRestore(self.folder, 3)
+            used, model = [hook, interrupt, backup], Recorder()
+            model.fit(Gated(), None, None, 2, 0, used, shuffle=False)
+            return model.rows()
+
+        expected = resume.resumed(run)
+        with mock.patch.object(generators, "get_global", read_then_draw):
+            self.assertEqual(resume.resumed(run, (0, 3)), expected)
+
+    @parameterized.parameters("callback", "py_dataset")
+    def test_draws_as_the_epoch_begins_and_after_each_step(self, first):
+        def draw(*args, **kwargs):
+            draws.append((np.random.rand(), random.random()))
+
+        def run(interrupt):
+            rng_utils.set_random_seed(0)
+            x, hooks = Batches(), {"on_train_batch_end": draw}
+            if first == "callback":
+                hooks["on_epoch_begin"] = draw
+            else:
+                x.on_epoch_begin = draw
+            used = [interrupt, callbacks.LambdaCallback(**hooks)]
+            used.append(callbacks.BackupAndRestore(self.folder, 1))
+            Recorder().fit(x, None, None, 2, 0, used, shuffle=False)
+            return draws[-2:]
+
+        draws = []
+        expected = resume.resumed(run)
+        self.assertEqual(resume.resumed(run, (1, 2)), expected)
 
     @parameterized.parameters(1, 3)
     def test_no_step_is_taken_twice(self, together):
