@@ -161,7 +161,7 @@ def tests(series: Series, installs: Sequence[Install] = ()) -> list[str]:
     plans = [install.plan for install in installs or find(series)]
     names = {step.patch.name for release in plans for step in release.steps}
     names |= {n for release in plans for n, why in release.skipped.items() if why == plan.UPSTREAM}
-    own = [test for patch in series.patches if patch.name in names for test in patch.tests]
+    own = [test for p in series.patches if p.name in names for test in p.tests + p.other_tests]
     # A test of several patches lies in the folder of the package that it is about.
     ready = {r.package.name for r in plans if r.version.base_version in r.package.other_tests_on}
     absent = {package.name for package in series.packages} - ready

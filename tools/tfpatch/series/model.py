@@ -80,6 +80,7 @@ class Patch:
     variants: list[Variant]  # Of the key `diff`: whole patches.
     modules: list[str]
     tests: list[str]
+    other_tests: list[str]
     needs: list[str]
     upstream: SpecifierSet | None
     limit: str
@@ -131,7 +132,8 @@ class Series:
     @property
     def tests(self) -> list[str]:
         """Every in-tree test file: the one list that pytest and Bazel follow."""
-        return sorted({*self.other_tests, *(t for p in self.patches for t in p.tests)})
+        own = (test for patch in self.patches for test in patch.tests + patch.other_tests)
+        return sorted({*self.other_tests, *own})
 
     def read(self, path: str) -> bytes:
         """A file as packages get it, with the module of the tool that it includes."""

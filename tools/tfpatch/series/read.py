@@ -97,6 +97,7 @@ def _patch(root: Path, entry: schema.Patch, package: str, group: schema.Group) -
         variants=[_variant(root, r, located(folder, file)) for r, file in diffs.items()],
         modules=_inits(root, modules + tests) + modules,
         tests=tests,
+        other_tests=paths(entry.other_tests, group.other_tests),
         needs=[name for name in dict.fromkeys(group.needs + entry.needs) if name != entry.name],
         upstream=SpecifierSet(entry.upstream) if entry.upstream else None,
         limit=entry.limit or ranged.limit,

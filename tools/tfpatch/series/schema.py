@@ -37,6 +37,7 @@ class Group(_Table):
     limit: str = ""  # Why not, for `status`. A patch with its own range does not inherit it.
     modules: list[str] = []  # New files. Two patches can list the same one.
     support: list[str] = []  # *_test_util.py files, which stay importable under --stock.
+    other_tests: list[str] = []  # As at the top of the file, but only where this applies.
     needs: list[str] = []  # Earlier patches. `export` takes them along; --without spreads.
     frozen: str = ""  # Why upstream takes no change to that code.
     fork_only: str = ""  # Why it is for forks only. `export` leaves it out unless asked.
