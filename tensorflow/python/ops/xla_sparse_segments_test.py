@@ -16,8 +16,11 @@
 
 import numpy as np
 
+from tensorflow.python.eager import def_function
 from tensorflow.python.framework import sparse_tensor
+from tensorflow.python.framework import xla_lowering
 from tensorflow.python.ops import embedding_ops
+from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
 from tensorflow.python.platform import test
 
@@ -31,6 +34,18 @@ class XlaSparseSegmentsTest(util.TestCase):
     indices = np.int64([[0, 0], [0, 1], [2, 0], [3, 1]])
     table = util.normal(6, 3)
     self.assertLikeKernel(look_up, table, indices, [5, 1, 5, 2], wrt=[0])
+
+  def test_only_segment_ids_count_as_recompiled(self):
+    def recompiled(reduce):
+      with xla_lowering.recompiled_ops() as found:
+        def_function.function(reduce, jit_compile=True)(math_ops.range(3))
+      return found
+
+    table, fixed = util.normal(6, 3), [0, 0, 1]
+    total = math_ops.sparse_segment_sum
+    found = recompiled(lambda ids: total(table, fixed, ids))
+    self.assertEqual(found, ["SparseSegmentSum"])
+    self.assertEmpty(recompiled(lambda rows: total(table, rows, fixed)))
 
 
 if __name__ == "__main__":

@@ -117,14 +117,20 @@ class XlaFallbackTest(parameterized.TestCase):
         expected = getattr(make(jit_compile=False), method)(*args)
         np.testing.assert_equal(actual, expected)
 
-    def test_ids_from_the_batch_are_not_compiled_for_each_value(self):
+    @parameterized.parameters("fit", "predict")
+    def test_ids_from_the_batch_are_not_compiled_for_each_value(self, method):
         def pooled(x):
             ids = tf.cast(x[:, 0] > 1, "int32")
             return tf.gather(tf.math.segment_mean(x, ids), ids)
 
         def run(**options):
-            model = models.Sequential([layers.Input((2,)), Apply(pooled)])
-            model.compile(**options)
+            dense = layers.Dense(1, kernel_initializer="ones")
+            model = models.Sequential(
+                [layers.Input((2,)), Apply(pooled), dense]
+            )
+            model.compile("sgd", "mse", **options)
+            if method == "fit":
+                model.fit(X * 2, Y, batch_size=2, shuffle=False, verbose=0)
             outputs = model.predict(X * 2, batch_size=2, verbose=0)
             self.assertFalse(model.jit_compile)
             return outputs
