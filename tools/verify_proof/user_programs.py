@@ -315,11 +315,19 @@ def uneven_batches():
     model.fit(X[:50], CLASSES[:50], 16, validation_split=0.25, class_weight={0: 1, 1: 2, 2: 3})
 
 
-def deep_chaotic():
+def normalized_stack(depth):
     inputs = x = keras.Input((8,))
-    for _ in range(24):
+    for _ in range(depth):
         x = layers.ReLU()(layers.BatchNormalization(synchronized=True)(layers.Dense(64)(x)))
     fit(keras.Model(inputs, layers.Dense(1)(x)), keras.optimizers.Adam(0.03))
+
+
+def deep():
+    normalized_stack(8)
+
+
+def deep_chaotic():
+    normalized_stack(24)
 
 
 def image_classifier(policy):

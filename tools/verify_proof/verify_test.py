@@ -40,7 +40,7 @@ FAULTS = {
 # Each script, and a part of the note that it has to get.
 RIGHT = {
     "uneven_batches": "",
-    "deep_chaotic": "",
+    "deep": "",
     "mixed_float16": "KERAS_INVARIANT_RANDOM=1. Set it",
     "mixed_bfloat16": "KERAS_INVARIANT_RANDOM=1. Set it",
     "masked_attention": "made alike",
@@ -183,6 +183,13 @@ def test_every_optimizer_of_a_loop_has_a_turn(folder):
 def test_where_rounding_hides_a_planted_fault_it_cannot_tell(folder):
     (arm,) = verify("--json --xla", PROGRAMS, "chaotic", status=2)["arms"]
     assert arm["verdict"] == "cannot tell" and "float32" in arm["help"]
+
+
+@whole_proof
+@pytest.mark.parametrize("seed, flag, status", [(0, "--replicas=2", 0), (1, "--workers=2", 2)])
+def test_a_right_script_passes_unless_one_ulp_moves_it_far(folder, seed, flag, status):
+    report = verify(f"--json --xla {flag}", PROGRAMS, "deep_chaotic", str(seed), status=status)
+    assert not any(arm["cause"] for arm in report["arms"])
 
 
 @whole_proof
