@@ -26,6 +26,7 @@ from keras.src.backend.tensorflow.backups import sources
 from keras.src.backend.tensorflow.backups.run_state import RunState
 from keras.src.backend.tensorflow.loop.part import Part
 from keras.src.callbacks import worker_backup
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 _UNREAD = {"taken": 0, "steps": 0, "first": None, "last": None}
 _CHANGED = "its batches are not those of the interrupted run"
@@ -88,6 +89,8 @@ class Position(Part):
         saved = run.saved.get("input") or {}
         self._saved = saved if saved.get("epoch") == run.first_epoch else {}
         if self._saved:
+            if saved.get("validated") and isinstance(data, PyDataset):
+                self._look_at_validation(data)
             self._validation.set(saved["validation"])
             self._input.set(saved["now"])
             self._random = generators.get_global()
@@ -95,6 +98,18 @@ class Position(Part):
             optimizer = getattr(loop.model.optimizer, "variables", ())
             variables = [*loop.model.variables, *optimizer]
             self._weights = variables, generators.read(variables)
+
+    def _look_at_validation(self, data: PyDataset) -> None:
+        """Repeats the first validation's look at shapes, without its draws."""
+        model, states = self.loop.model, generators.get_global()
+        model._eval_epoch_iterator = type(self.loop.batches)(
+            x=data,
+            distribute_strategy=model.distribute_strategy,
+            steps_per_execution=model.steps_per_execution,
+            steps_per_epoch=self.loop.arguments["validation_steps"],
+            shuffle=False,
+        )
+        generators.set_global(states)
 
     def _get(self) -> dict[str, Any]:
         return {**self._input.get(), "random": generators.get_global()}
@@ -113,12 +128,14 @@ class Position(Part):
     def _state(self, logs: Any) -> dict[str, Any]:
         self._note_batch()
         at = self._next_epoch() if logs is None else self._at
+        validation = getattr(self.loop.model, "_eval_epoch_iterator", None)
         return {
             **at,
             "epoch": self.loop.epoch + (logs is None),
             "sizes": self._sizes,
             "now": at["start"] if logs is None else self._input.get(),
             "validation": self._validation.get(),
+            "validated": validation is not None,
             "metrics": generators.read(self.loop.model.metrics_variables),
             "logs": dict(filter(encoding.can_encode, (logs or {}).items())),
         }

@@ -211,6 +211,15 @@ INPUTS = {
         "steps_per_epoch": 4,
     },
     "validated": also_validated,
+    "validated_on_a_py_dataset": lambda: {
+        "x": Batches(),
+        "validation_data": OwnGenerator(),
+    },
+    "validated_with_global_draws": lambda: {
+        "x": ROWS,
+        "batch_size": 2,
+        "validation_data": ReshuffledWithState(),
+    },
     "symbolic_checkpoints": with_symbolic_checkpoints,
 }
 
