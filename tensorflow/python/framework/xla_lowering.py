@@ -37,6 +37,7 @@ from tensorflow.python.framework import constant_op
 from tensorflow.python.framework import dtypes
 from tensorflow.python.framework import errors
 from tensorflow.python.framework import func_graph
+from tensorflow.python.framework import function_def_flow
 from tensorflow.python.framework import kernels
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.framework import ops
@@ -114,21 +115,6 @@ def recompiled_ops() -> Iterator[list[str]]:
     _RECOMPILED.reset(token)
 
 
-def _reads_argument(definition: Any, tensor: str, captures: int) -> bool:
-  """Tells whether a tensor depends on an argument's value, not just shape."""
-  arguments = [arg.name for arg in definition.signature.input_arg]
-  nodes = {node.name: node for node in definition.node_def}
-  pending = [tensor]
-  while pending:
-    name = pending.pop().partition(":")[0]
-    if name in arguments[: len(arguments) - captures]:
-      return True
-    node = nodes.pop(name, None)
-    if node and node.op not in ("Shape", "ShapeN", "Size", "Rank"):
-      pending += node.input
-  return False
-
-
 def _attributes(node: Any) -> Any:
   """Returns the attributes of a `NodeDef` as Python values."""
   read: dict[str, Callable[[Any], Any]] = {
@@ -174,6 +160,10 @@ def _needs_lowering(node: Any) -> bool:
   if despite_kernel:
     return despite_kernel(_attributes(node))
   return not _has_kernel(node)
+
+
+def _constant_input(node: Any) -> int | None:
+  return _LOWERINGS[node.op].constant_input if _needs_lowering(node) else None
 
 
 def _constant_outputs(graph: Any, node: Any) -> list[Any] | None:
@@ -254,15 +244,6 @@ def _make_call(node: Any, callee: Any) -> None:
     node.attr[name].s = b""
 
 
-def _references(node: Any) -> Iterator[Any]:
-  """Yields the `NameAttrList` of each function that a `NodeDef` names."""
-  for value in node.attr.values():
-    if value.HasField("func"):
-      yield value.func
-    elif value.HasField("list"):
-      yield from value.list.func
-
-
 class _Pass:
   """Lowers one compiled function, and what it calls."""
 
@@ -283,6 +264,18 @@ class _Pass:
         for node in function.cached_definition.node_def
     )
 
+  def recompiled(self) -> list[str]:
+    """Returns the ops whose constant input depends on an argument's value."""
+    flow = function_def_flow.Flow(
+        {name: f.cached_definition for name, f in self._callees.items()}
+    )
+    definition = self._root.cached_definition
+    # What the root has captured is the same in every call.
+    count = len(definition.signature.input_arg)
+    count -= len(self._root.graph.external_captures)
+    uses = flow.uses(definition, _constant_input)
+    return [op for op, arguments in uses if any(i < count for i in arguments)]
+
   def lower(self, function: Any) -> Any:
     """Returns an `AtomicFunction` with no op to lower; if it can, the same."""
     definition = function.definition
@@ -293,12 +286,11 @@ class _Pass:
         # The graph of a callee may have been dismantled.
         is_root = function is self._root
         constants = _constant_outputs(function.graph, node) if is_root else None
-        self._note_if_recompiled(function, node)
         name = f"__xla_{node.op}_{ops.uid()}"
         added.append(self._from_func_graph(name, _trace(node, constants), {}))
         _make_call(node, added[-1])
         continue
-      for reference in _references(node):
+      for reference in function_def_flow.references(node):
         if callee := self._lowered_callee(reference.name):
           reference.name = callee.name
           added.append(callee)
@@ -326,16 +318,6 @@ class _Pass:
         function.graph,
     )
 
-  def _note_if_recompiled(self, function: Any, node: Any) -> None:
-    found, index = _RECOMPILED.get(), _LOWERINGS[node.op].constant_input
-    if found is None or index is None:
-      return
-    # What the root has captured is the same in every call.
-    fixed = function.graph.external_captures if function is self._root else ()
-    definition = function.cached_definition
-    if _reads_argument(definition, node.input[index], len(fixed)):
-      found.append(node.op)
-
   def _lowered_callee(self, name: str) -> Any:
     """Returns the copy of a callee, or `None` if it needs none."""
     if name in self._callees and name not in self._lowered:
@@ -355,7 +337,11 @@ def lower(function: Any, from_func_graph: Callable[..., Any]) -> Any:
     `function`, or an `AtomicFunction` that has taken its name and its place.
   """
   lowering = _Pass(function, from_func_graph)
-  return lowering.lower(function) if lowering.is_needed() else function
+  if not lowering.is_needed():
+    return function
+  if (found := _RECOMPILED.get()) is not None:
+    found += lowering.recompiled()
+  return lowering.lower(function)
 
 
 def restore(definition: Any) -> None:

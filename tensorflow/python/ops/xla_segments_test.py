@@ -14,10 +14,13 @@
 # ==============================================================================
 """Tests the sorted segment ops under XLA."""
 
+from tensorflow.python.eager import backprop
 from tensorflow.python.eager import def_function
 from tensorflow.python.framework import tensor_spec
 from tensorflow.python.framework import xla_lowering
 from tensorflow.python.ops import array_ops
+from tensorflow.python.ops import cond
+from tensorflow.python.ops import map_fn
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
 from tensorflow.python.platform import test
@@ -50,6 +53,34 @@ class XlaSegmentsTest(util.TestCase):
     self.assertEqual(recompiled(lambda x: x // 2), ["SegmentSum"])
     self.assertEmpty(recompiled(lambda x: fixed))
     self.assertEmpty(recompiled(lambda x: math_ops.range(array_ops.size(x))))
+
+  def test_ids_are_followed_through_calls(self):
+    def nested(body, x):
+      return def_function.function(body)(x)
+
+    def branch(body, x):
+      return cond.cond(x[0] > 0, lambda: body(x), lambda: body(-x))
+
+    def loop(body, x):
+      return map_fn.map_fn(body, x[None])[0]
+
+    def recompiled(call, ids):
+      def gradient(x):
+        made = ids(x)
+        with backprop.GradientTape() as tape:
+          tape.watch(x)
+          y = call(lambda x: math_ops.segment_mean(x, made), x)
+        return y if call is loop else tape.gradient(y, x)
+
+      with xla_lowering.recompiled_ops() as found:
+        def_function.function(gradient, jit_compile=True)(array_ops.ones([2]))
+      return found
+
+    fixed = math_ops.range(2)
+    for call in nested, branch, loop:
+      self.assertEmpty(recompiled(call, lambda x: fixed), call)
+      found = recompiled(call, lambda x: math_ops.cast(x, "int32"))
+      self.assertIn("SegmentMean", found, call)
 
 
 if __name__ == "__main__":
