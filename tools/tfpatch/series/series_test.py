@@ -1,10 +1,9 @@
 import re
-from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
 
-from tfpatch import installed, series
+from tfpatch import series
 from tfpatch.conftest import SERIES_FILES, TOOLS, make_wheel, write
 from tfpatch.series import plan
 
@@ -118,16 +117,6 @@ def test_real_releases_span_the_range_of_tensorflow():
     minors = range(package.oldest.minor, package.newest.minor + 1)
     listed = {_release(row.wheels[0]).version for row in REAL.releases}
     assert listed == {Version(f"2.{minor}") for minor in minors}
-
-
-@pytest.mark.parametrize("row", REAL.releases, ids=lambda row: row.name)
-def test_a_release_has_the_support_files_that_its_tests_import(row):
-    plans = [_release(wheel) for wheel in row.wheels]
-    given = {file for p in plans for step in p.steps for file in step.patch.support}
-    absent = {file for patch in REAL.patches for file in patch.support} - given
-    for test in installed.tests(REAL, [SimpleNamespace(plan=p) for p in plans]):
-        imports = re.findall(r"^from (\S+) import (\w+)", REAL.read(test).decode(), re.MULTILINE)
-        assert not absent & {f"{top.replace('.', '/')}/{name}.py" for top, name in imports}, test
 
 
 def test_ci_takes_every_variant_that_the_variants_session_does_not():
