@@ -24,7 +24,7 @@ Results = dict[Call, dict[str, law.Outcome]]
 LIMITS = [
     (
         "extract_volume_patches",
-        ("unknown", RANK),
+        ("unknown", XLA, RANK),
         "its shape function, in C++, gives the result rank 4 unless the volume's size is static",
     ),
     (
@@ -39,6 +39,7 @@ LIMITS = [
         "it takes an input of unknown rank for one image, and programs rely on that static rank",
     ),
     ("expm|eigh_tridiagonal", (XLA,), "its gradient, or a size, comes from a loop with no bound"),
+    (r"nn\.embedding_lookup_sparse", (XLA,), "XLA has to know the ids that `from_dense` computes"),
     ("lstsq", (XLA,), "its gradient passes through a `cond` on the matrix's size"),
     (r"numpy\.cross", (XLA,), "the lengths of the vectors set the rank of the result"),
     (r"numpy\.swapaxes.*T\(", (XLA,), "XLA cannot evaluate the permutation for axes in tensors"),
