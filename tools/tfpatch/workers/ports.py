@@ -4,6 +4,10 @@ TensorFlow's gRPC server listens on every interface, and runs code for whoever
 connects. Linux lets a second socket share its port, and lets a filter choose
 between the two. So a guard listens first, and takes all that does not arrive
 on the loopback interface. A server that does not ask to share cannot start.
+
+The guard never accepts, and its queue is kept full, so Linux drops the calls
+that come to it. A local one is repeated until the worker listens. Hanging up
+instead would end an early worker: older gRPC takes that for its peer's death.
 """
 
 from __future__ import annotations
@@ -13,15 +17,12 @@ import ctypes
 import socket
 import struct
 import sys
-import threading
 
 # For each worker's environment. TensorFlow reads the first from 2.3 on.
 VARIABLES = {"TF_GRPC_REUSE_PORT": "true", "NCCL_SOCKET_IFNAME": "=lo"}
 
-_SO_ATTACH_FILTER = 26
 _SO_ATTACH_REUSEPORT_CBPF = 51
-# Classic BPF. As a choice of socket, 0 is the guard and 1 the worker's. As the
-# guard's own filter, 0 drops the packet.
+# Classic BPF that chooses a socket: 0 is the guard, and 1 the worker's.
 _IS_LOOPBACK = (
     (0x20, 0, 0, 0xFFFFF008),  # Load the index of the packet's interface.
     (0x15, 0, 1, 1),  # Unless it is 1, the loopback's, skip a line.
@@ -42,11 +43,11 @@ def _socket_like_grpc() -> socket.socket:
     return both
 
 
-def _attach(sock: socket.socket, option: int) -> None:
+def _attach_choice(sock: socket.socket) -> None:
     code = b"".join(struct.pack("HBBI", *line) for line in _IS_LOOPBACK)
     memory = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(_IS_LOOPBACK), ctypes.addressof(memory))
-    sock.setsockopt(socket.SOL_SOCKET, option, program)
+    sock.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_REUSEPORT_CBPF, program)
 
 
 def _ignores_filters(sock: socket.socket) -> bool:
@@ -56,13 +57,6 @@ def _ignores_filters(sock: socket.socket) -> bool:
     except OSError:
         return False
     return True
-
-
-def _turn_away(sock: socket.socket) -> None:
-    """Hangs up, so that no local caller waits while no worker listens."""
-    while sock.fileno() >= 0:
-        with contextlib.suppress(OSError):
-            sock.accept()[0].close()
 
 
 def guard() -> socket.socket:
@@ -79,15 +73,11 @@ def guard() -> socket.socket:
         sock = on_error.enter_context(_socket_like_grpc())
         if _ignores_filters(sock):
             raise OSError("this system does not filter shared ports")
-        # Newer kernels keep this for root. Without it, another host's call is
-        # turned away by the guard, where with it the call gets no answer.
-        with contextlib.suppress(PermissionError):
-            _attach(sock, _SO_ATTACH_FILTER)
         sock.bind(("", 0))  # Not yet shared, so that the port is no one else's.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        sock.listen()
-        _attach(sock, _SO_ATTACH_REUSEPORT_CBPF)
-        sock.settimeout(1)
-        threading.Thread(target=_turn_away, args=(sock,), daemon=True).start()
+        sock.listen(0)
+        _attach_choice(sock)
+        address = "127.0.0.1", sock.getsockname()[1]
+        socket.create_connection(address, 10).close()  # It stays in the queue.
         on_error.pop_all()
     return sock

@@ -143,7 +143,7 @@ def test_no_other_host_gets_in_at_any_stage_or_after_a_restart(hosts, privileged
     for stage in ["before", "listening", "after"] * 2:
         hosts.wait()
         assert hosts.through() == [0, 0], stage
-        assert hosts.connected == [0, 0] or not privileged
+        assert hosts.connected == [0, 0]
         if stage == "listening":
             assert hosts.through(hosts.home, ["127.0.0.1", "::1"]) == [16, 16]
         hosts.go_on()
@@ -152,7 +152,7 @@ def test_no_other_host_gets_in_at_any_stage_or_after_a_restart(hosts, privileged
 
 def test_a_worker_that_outlives_the_launcher_stays_guarded(hosts):
     code = "import signal; signal.alarm(120); os.setsid(); listen(); pause()"
-    hosts.launch(code, privileged=True)  # Else the calls would wait for the guard to hang up.
+    hosts.launch(code)
     hosts.wait()
     hosts.launcher.kill()
     hosts.launcher.wait()
@@ -188,11 +188,18 @@ def test_a_server_that_does_not_share_cannot_start():
         socket.create_server(("127.0.0.1", guard.getsockname()[1]))
 
 
-def test_a_local_caller_is_not_kept_waiting_for_an_absent_worker():
-    with ports.guard() as guard:
-        address = "127.0.0.1", guard.getsockname()[1]
-        with socket.create_connection(address, timeout=60) as call:
-            assert call.recv(1) == b""
+def test_a_local_call_that_comes_before_the_worker_reaches_it():
+    with ports.guard() as guard, socket.socket() as call:
+        port = guard.getsockname()[1]
+        call.setblocking(False)
+        call.connect_ex(("127.0.0.1", port))
+        with socket.socket(guard.family) as server:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            server.bind(("", port))
+            server.listen()
+            server.settimeout(30)
+            with server.accept()[0] as answered:
+                assert answered.getpeername()[1] == call.getsockname()[1]
 
 
 @pytest.mark.parametrize("lacks", ["Linux", "the option", "its effect"])
