@@ -315,13 +315,13 @@ def _written(graph: Any) -> list[Any]:
     return [x for x, inner in graph.captures if id(inner) not in skipped]
 
 
-def counters(dataset: Any) -> list[Any]:
+def counters(dataset: Any, up_to: Collection[str] = ("Cache",)) -> list[Any]:
     """What makes one pass differ from the next: `Draws`, and seed variables.
 
     What feeds a cache runs once, in the first pass of each process.
     """
     found: list[Any] = []
-    for stage in stages(dataset, up_to=["Cache"]):
+    for stage in stages(dataset, up_to):
         anew = getattr(stage, "_reshuffle_each_iteration", False)
         anew = anew or getattr(stage, "_rerandomize", False)
         if anew and not _lacks_seed(stage):
@@ -337,6 +337,21 @@ def counters(dataset: Any) -> list[Any]:
             }
             handles = map(id, _written(function.graph))
             found += [small[handle] for handle in handles if handle in small]
+    return found
+
+
+def has_cache(dataset: Any) -> bool:
+    return any(kind(stage) == "Cache" for stage in stages(dataset))
+
+
+def count(dataset: Any, most: int) -> int:
+    """Reads up to `most` elements, and leaves what feeds a cache unmoved."""
+    drawing = counters(dataset, up_to=()) if has_cache(dataset) else []
+    before = [each.numpy() for each in drawing]
+    zero = tf.zeros((), tf.int64)
+    found = int(dataset.take(most).reduce(zero, lambda n, _: n + 1))
+    for each, value in zip(drawing, before):
+        each.assign(value)
     return found
 
 

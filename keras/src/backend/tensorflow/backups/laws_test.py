@@ -252,7 +252,8 @@ def check(test, results):
 
 
 class LawsTest(parameterized.TestCase):
-    @parameterized.parameters(range(6))
+    # The last two shuffle before a cache that is empty after the restart.
+    @parameterized.parameters(*range(6), 55, 56)
     def test_one_device(self, seed):
         check(self, [attempts(seed, util.one_device())])
 

@@ -204,7 +204,7 @@ class Position(Part):
         reason, length, whole = "", 0, self._sizes[0] or math.inf
         if saved["sizes"] != self._sizes:
             reason = "the number of its batches has changed"
-        elif not total or (source.is_native and total >= whole):
+        elif not total or (source.can_skip_pass and total >= whole):
             count = 0  # None of the pass is done, or all of it.
         elif not saved["last"]:
             reason = "the backup has no fingerprint of its last batch"

@@ -46,6 +46,9 @@ class Source:
         self.has_state = members.has_state(x)
         self.is_native = arrays or is_dataset
         self.is_unseeded = is_dataset and datasets.is_unseeded(whole)
+        # A cache keeps the order of the first pass that is read.
+        cached = is_dataset and datasets.has_cache(whole)
+        self.can_skip_pass = self.is_native and not cached
         self._x, self._batches = x, batches
         self._dataset: Any = whole if is_dataset else None
         self._graph: Any = None
@@ -104,8 +107,7 @@ class Source:
         if not self._graph:
             return "it would have to read all earlier epochs again", 0
         if (length := int(one.cardinality())) < 0:
-            most = self._elements(total) + 1
-            length = int(one.take(most).reduce(np.int64(0), lambda n, _: n + 1))
+            length = datasets.count(one, self._elements(total) + 1)
         return "", length
 
     def may_augment(self) -> bool:
