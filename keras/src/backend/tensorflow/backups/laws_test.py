@@ -180,6 +180,7 @@ class Job:
     def other(self):
         kind = self.rng.choice(["arrays", "stateful", "stateful", "loader"])
         if kind == "arrays":
+            tf.random.set_seed(0)  # Before 3.16, Keras shuffles with it.
             steps = self.rng.choice([None, 2, 6])
             self.whole_epochs = steps != 2
             rows = np.arange(ROWS)

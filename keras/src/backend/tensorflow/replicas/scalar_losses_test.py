@@ -1,6 +1,7 @@
 """Tests compiled losses that return a scalar, on replicas and workers."""
 
 import functools
+import unittest
 import warnings
 
 import numpy as np
@@ -14,9 +15,12 @@ from keras.src import losses
 from keras.src import metrics
 from keras.src import models
 from keras.src import ops
+from keras.src import version
 from keras.src.backend import Variable
 from keras.src.backend.tensorflow import distribute_test_util as util
 from keras.src.utils import rng_utils
+
+TAKES_DATASETS_FROM_FUNCTIONS = not version.__version__.startswith("3.8.")
 
 
 def setUpModule():
@@ -146,6 +150,8 @@ def masked_mean(y, p):
 
 def padded(strategy, loss=masked_mean, key="weights"):
     """Each replica pads its two rows to their own length."""
+    if not TAKES_DATASETS_FROM_FUNCTIONS:
+        raise unittest.SkipTest("Keras takes such datasets from 3.9 on")
     with strategy.scope():
         rng_utils.set_random_seed(0)
         embed = layers.Embedding(4, 3, mask_zero=True)
@@ -360,10 +366,11 @@ WORKER_CASES = {
     "random": functools.partial(random_losses, 4),
     "loop": functools.partial(train, "contrastive", steps_per_execution=3),
     "eager": functools.partial(train, "contrastive", run_eagerly=True),
-    "padded": padded,
     "static_sizes": static_sizes,
     "on_batch": on_batch,
 }
+if TAKES_DATASETS_FROM_FUNCTIONS:
+    WORKER_CASES["padded"] = padded
 
 
 @pytest.mark.slow
