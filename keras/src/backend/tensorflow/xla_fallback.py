@@ -20,6 +20,8 @@ from typing import Iterator
 
 import tensorflow as tf
 
+from keras.src.version import __version__
+
 try:
     from tensorflow.python.framework.xla_lowering import recompiled_ops
 except ImportError:  # This TensorFlow does not compile such ops at all.
@@ -29,6 +31,8 @@ except ImportError:  # This TensorFlow does not compile such ops at all.
         yield []
 
 
+# Before 3.16 a graph calls even a single step, which sees the dataset's shapes.
+_CALLS_EAGERLY = tuple(map(int, __version__.split(".")[:2])) >= (3, 16)
 # Not the others, such as a lack of memory, which can end a step half way.
 _COMPILE_ERRORS = (
     tf.errors.InvalidArgumentError,
@@ -162,6 +166,7 @@ class _Steps(_Function):
     ) -> None:
         super().__init__(model, function, remake)
         self._compiled_specs: list[Any] = []
+        self._in_graph = functools.lru_cache(maxsize=None)(_in_graph)
 
     def __call__(self, iterator: Any) -> Any:
         if not self._can_fall_back():
@@ -171,16 +176,16 @@ class _Steps(_Function):
             return self._one_by_one(_step, itertools.islice(iterator, steps))
         reads = (iterator.get_next_as_optional() for _ in range(steps))
         batches = itertools.takewhile(lambda batch: batch.has_value(), reads)
-        if steps == 1:
+        if steps == 1 and _CALLS_EAGERLY:
             return self._one_by_one(_step, (x.get_value() for x in batches))
         if iterator.element_spec in self._compiled_specs:
             return self._function(iterator)
         # A loop in a graph would lose the batches that it has read. So the
         # first execution loops here, and calls the step as that loop does:
         # then both share one trace, and one compilation.
-        in_graph = functools.lru_cache(maxsize=None)(_in_graph)
-        outputs = self._one_by_one(lambda f, x: in_graph(f)(x), batches)
-        self._compiled_specs.append(iterator.element_spec)
+        outputs = self._one_by_one(lambda f, x: self._in_graph(f)(x), batches)
+        if steps > 1:
+            self._compiled_specs.append(iterator.element_spec)
         return outputs
 
     def _one_by_one(self, step: Callable[[Any, Any], Any], batches: Any) -> Any:
