@@ -42,7 +42,7 @@ class XlaOthersSweepTest(util.TestCase):
       indices = np.argwhere(np.arange(7) < lengths[:, None])
       # With repeats, so that some have no path, and some padded with a blank.
       labels = random.randint(0, 3, len(indices))
-      labels[np.cumsum(lengths)[:3] - 1] = 3
+      labels[np.cumsum(lengths)[lengths > 1][:3] - 1] = 3
       op = functools.partial(
           gen_ctc_ops.ctc_loss,
           preprocess_collapse_repeated=collapse,
@@ -53,6 +53,16 @@ class XlaOthersSweepTest(util.TestCase):
       self.assertLikeKernel(
           op, logits, indices, np.int32(labels), np.int32(durations)
       )
+
+  def test_ctc_loss_of_padding_alone(self):
+    """The kernel is no reference here: that of 2.18 gives a wrong loss."""
+    logits = util.normal(7, 1, 4)
+    blank = np.exp(logits[:, 0, 3]) / np.exp(logits[:, 0]).sum(1)
+    labels = np.int64([[0, 0]]), np.int32([3])
+    for merge in _BOOLS:
+      op = functools.partial(gen_ctc_ops.ctc_loss, ctc_merge_repeated=merge)
+      losses, _ = util.compiled(op)(logits, *labels, np.int32([7]))
+      self.assertAllClose(losses, [-np.log(blank).sum()])
 
   def test_ctc_loss_of_bad_examples_is_nan(self):
     indices = np.int64([[0, 0], [1, 0], [1, 1], [2, 0], [3, 0], [3, 1]])
