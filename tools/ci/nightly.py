@@ -20,13 +20,20 @@ def main() -> None:
     all_fit = True
     for install in installed.find(loaded):
         steps = install.plan.steps
-        tests = {test for step in steps for test in step.patch.tests} - set(loaded.slow_tests)
-        quick_tests |= tests
+        tests: set[str] = set()
+        for step in steps:
+            quick = set(step.patch.tests) - set(loaded.slow_tests)
+            tests |= quick or set(step.patch.tests)
+            quick_tests |= quick
         # Not through `run --stock`, which refuses files that the series does not fit.
-        cache.fill(install.root, install.plan.support)
+        # Some tests import a patch's modules, which do nothing without its hunks.
+        modules = {path: text for step in steps for path, text in step.modules.items()}
+        cache.fill(install.root, modules | install.plan.support)
         print(install, flush=True)
         pytest = [sys.executable, "-m", "pytest", *sorted(tests)]
         on_stock = outcomes.run(pytest, until_failure=True)
+        for path in modules.keys() - install.plan.support.keys():
+            (install.root / path).unlink()
         failing = {test.partition("::")[0] for test in outcomes.failures(on_stock)}
         proving = tests.difference(outcomes.unproved(on_stock, sorted(tests)))
         files = install.files
