@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import json
 import os
 import secrets
 import shutil
@@ -210,7 +211,7 @@ def _bridged(index: Path, shards: list[Path], parent: Path) -> Iterator[None]:
     with _ignoring(*_NO_RENAME):
         for shard, link in links.items():
             os.link(shard, link)
-            text = text.replace(f'"{shard.name}"', f'"{link.name}"')
+            text = text.replace(json.dumps(shard.name), json.dumps(link.name))
         (stage / "index").write_text(text)
         sync(stage / "index")
         _replace(stage / "index", parent / index.name)
@@ -223,6 +224,15 @@ def _bridged(index: Path, shards: list[Path], parent: Path) -> Iterator[None]:
     yield
     for link in links.values():
         link.unlink(missing_ok=True)
+
+
+def listed_name(shard: str, weight_map: dict[str, str | list[str]]) -> str:
+    """The name by which an index knows a shard: a link's, after a kill."""
+    for listed in weight_map.values():
+        for name in [listed] if isinstance(listed, str) else listed:
+            if name.startswith(f".{shard}{_PREFIX}"):
+                return name
+    return shard
 
 
 def _publish(stage: Path, parent: Path, renames: bool) -> None:

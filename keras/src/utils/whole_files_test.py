@@ -152,11 +152,13 @@ class WholeFilesTest(testing.TestCase, parameterized.TestCase):
         self.assertNotEqual(in_child(save), 0)
         self.assertEqual(values_in(path), {1})
 
-    def test_killed_between_shards(self):
+    @parameterized.parameters("m", "modèle")
+    def test_killed_between_shards(self, stem):
         name = "m.weights.json"
         if name not in SAVES:
             self.skipTest("This Keras writes no shards.")
-        path = self.saved(name)
+        path = self.folder / f"{stem}.weights.json"
+        SAVES[name](self.old, path)
         names = set(os.listdir(self.folder))
 
         def save(model, renames):
