@@ -22,6 +22,7 @@ from tensorflow.python.eager import backprop
 from tensorflow.python.eager import def_function
 from tensorflow.python.framework import constant_op
 from tensorflow.python.framework import tensor_spec
+from tensorflow.python.framework import versions
 from tensorflow.python.module import module
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import gen_image_ops
@@ -142,6 +143,9 @@ class XlaResizingSweepTest(util.TestCase):
     self.assertLikeKernel(_bicubic, np.zeros((0, 3, 4, 1), np.float32), wrt=[0])
 
   def test_as_many_images_as_a_mask_selects(self):
+    if int(versions.__version__.split(".")[1]) < 22:
+      self.skipTest("This XLA passes no dynamic size through a barrier.")
+
     def resize(x):
       return _bicubic(array_ops.boolean_mask(x, x[:, 0, 0, 0] > 0))
 
