@@ -78,13 +78,12 @@ def neighbouring_rows():
 
 
 def scalar_loss():
-    class Net(keras.Sequential):
-        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):  # <scalar_loss>
-            return ops.mean(ops.square(y - y_pred))
+    def mean_error(y, y_pred):
+        return ops.mean(ops.square(y - y_pred))
 
     with tf.distribute.MirroredStrategy().scope():
-        model = Net(mlp().layers)
-        model.compile("adam")
+        model = mlp()
+        model.compile("adam", mean_error)
     model.fit(tf.data.Dataset.from_tensor_slices((X, Y)).batch(16).repeat(), steps_per_epoch=99)
 
 
@@ -510,7 +509,8 @@ def reloaded():
 
 
 def refusing_xla():
-    model = keras.Sequential([layers.RandomRotation(0.1), layers.Flatten(), layers.Dense(1)])
+    model = keras.Sequential([layers.Flatten(), layers.Dense(1)])
+    model.layers[0].supports_jit = False
     model.compile("sgd", "mse")
     model.fit(IMAGES, Y)
 
