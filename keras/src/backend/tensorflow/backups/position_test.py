@@ -23,6 +23,7 @@ from keras.src import optimizers
 from keras.src import testing
 from keras.src import version
 from keras.src.backend.tensorflow import distribute_test_util as util
+from keras.src.backend.tensorflow.backups import generators
 from keras.src.backend.tensorflow.backups import resume_test_util as resume
 from keras.src.callbacks import backup_file
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
@@ -276,9 +277,6 @@ class PositionTest(ResumeCase):
     @parameterized.parameters("saving", "resuming")
     def test_prefetching_draws_just_after_the_generators_are_read(self, moment):
         """An epoch's last batch is held back until then, or until its step."""
-        # Here, so that the other tests can run and fail on stock code.
-        from keras.src.backend.tensorflow.backups import generators
-
         due, gate, drawn = (threading.Event() for _ in range(3))
         get_global, state = generators.get_global, {}
 
