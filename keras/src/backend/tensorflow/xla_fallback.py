@@ -184,7 +184,7 @@ class _Steps(_Function):
         # first execution loops here, and calls the step as that loop does:
         # then both share one trace, and one compilation.
         outputs = self._one_by_one(lambda f, x: self._in_graph(f)(x), batches)
-        if steps > 1:
+        if steps > 1:  # Single steps stay here, so that each can fall back.
             self._compiled_specs.append(iterator.element_spec)
         return outputs
 
