@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from keras.src import layers
@@ -43,6 +44,21 @@ class ImageLayersWithoutXlaTest(dimensions_test_util.TestCase):
 
     def test_random_rotation(self):
         self.check_claim(layers.RandomRotation(0.2))
+
+    def test_equalization_after_a_transform(self):
+        """The transform no longer keeps XLA away from the other layers."""
+        turn = layers.RandomRotation((0.25, 0.25), interpolation="nearest")
+        equalize, images = layers.Equalization(bins=4), 255 * floats(2, 8, 8, 1)
+        if not turn.supports_jit:
+            self.skipTest("This TensorFlow does not compile transforms.")
+
+        def call(x):
+            return equalize(turn(x, training=True))
+
+        compiled = tf.function(call, jit_compile=True)
+        np.testing.assert_allclose(compiled(images), call(images), atol=1e-3)
+        # This raises if XLA needs the values, and so compiles for each batch.
+        compiled.experimental_get_compiler_ir(tf.TensorSpec(images.shape))()
 
     @pytest.mark.slow
     def test_other_transforms(self):
