@@ -400,6 +400,17 @@ class PositionTest(ResumeCase):
         self.assertLen(rows, 36)
         self.assertCountEqual(rows[12:20], ROWS)
 
+    @parameterized.parameters(False, True)
+    def test_unseeded_epoch_that_is_done_is_not_repeated(self, cached):
+        def make():
+            x = tf.data.Dataset.from_tensor_slices(ROWS)
+            return {"x": (x.cache() if cached else x).shuffle(8).batch(2)}
+
+        tf.random.set_seed(None)
+        with resume.no_warning():
+            rows, _ = resume.resumed(self.run_of(make, 4, seed=None), (2, 1))
+        self.assertLen(rows, 32)
+
     @parameterized.parameters(1, 2)
     def test_py_dataset_that_shuffles_without_state(self, workers):
         class Shuffled(Batches):
