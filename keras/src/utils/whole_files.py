@@ -254,7 +254,7 @@ def _publish(stage: Path, parent: Path, renames: bool) -> None:
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        sharded = len(files) > 2 and files[-1].name.endswith("weights.json")
+        sharded = len(files) > 1 and files[-1].name.endswith("weights.json")
         if sharded and targets[files[-1]].exists():
             stack.enter_context(_bridged(files[-1], files[:-1], parent))
         for link in links:  # A layer's `save_assets` can make one.

@@ -175,6 +175,24 @@ class WholeFilesTest(testing.TestCase, parameterized.TestCase):
         self.assertEqual((code, renames), (0, len(names) + 1))
         self.assertEqual(set(os.listdir(self.folder)), names)
 
+    def test_killed_as_one_shard_replaces_several(self):
+        name = "m.weights.json"
+        if name not in SAVES:
+            self.skipTest("This Keras writes no shards.")
+
+        def save(renames):
+            turns = iter([os.replace] * renames + [die])
+            os.replace = lambda *paths: next(turns)(*paths)
+            filled(2).save_weights(path, max_shard_size=1)
+
+        for renames in itertools.count():
+            path = self.saved(name)
+            code = in_child(lambda r=renames: save(r))
+            self.assertEqual(values_in(path), {2 if renames else 1})
+            if code != -signal.SIGKILL:
+                break
+        self.assertEqual((code, renames), (0, 3))
+
     def test_file_editor(self):
         path = self.saved("m.weights.h5")
         editor = file_editor.KerasFileEditor(str(path))
