@@ -50,15 +50,15 @@ class Flow:
 
   def uses(
       self, definition: Any, select: Callable[[Any], int | None]
-  ) -> Iterator[tuple[str, set[int]]]:
-    """Yields the op and the arguments of each input that `select` picks."""
+  ) -> Iterator[tuple[Any, set[int]]]:
+    """Yields the node and the arguments of each input that `select` picks."""
     for node in definition.node_def:
       if (index := select(node)) is not None:
-        yield node.op, self._arguments(definition, [node.input[index]])
+        yield node, self._arguments(definition, [node.input[index]])
       for callee in self._callees(node):
-        for op, arguments in self.uses(callee, select):
+        for user, arguments in self.uses(callee, select):
           passed = _passed(node, callee, arguments)
-          yield op, self._arguments(definition, passed)
+          yield user, self._arguments(definition, passed)
 
   def _callees(self, node: Any) -> list[Any]:
     names = (reference.name for reference in references(node))
@@ -75,7 +75,10 @@ class Flow:
       node = nodes.get(tensor.partition(":")[0])
       if node is None or node.op in _SHAPE_OPS:
         continue
-      if not (callees := self._callees(node)):
+      callees = self._callees(node)
+      if node.op == "IdentityN" and ":" in tensor:
+        pending.append(node.input[int(tensor.rpartition(":")[2])])
+      elif not callees:
         pending += node.input
       for callee in callees:
         index = int(tensor.rpartition(":")[2])

@@ -106,7 +106,12 @@ def is_registered(op_type: str) -> bool:
 
 @contextlib.contextmanager
 def recompiled_ops() -> Iterator[list[str]]:
-  """Collects lowered ops that XLA compiles for each value of an argument."""
+  """Collects lowered ops that XLA compiles for each value of an argument.
+
+  Yields:
+    A list of those in the compiled function that was traced last. Of nested
+    functions, that is the outermost.
+  """
   found: list[str] = []
   token = _RECOMPILED.set(found)
   try:
@@ -162,7 +167,15 @@ def _needs_lowering(node: Any) -> bool:
   return not _has_kernel(node)
 
 
+def _original(node: Any) -> Any:
+  """Returns the `NodeDef` that a call stands for, or else `node`."""
+  if _ORIGINAL not in node.attr:
+    return node
+  return node_def_pb2.NodeDef.FromString(node.attr[_ORIGINAL].s)
+
+
 def _constant_input(node: Any) -> int | None:
+  node = _original(node)
   return _LOWERINGS[node.op].constant_input if _needs_lowering(node) else None
 
 
@@ -257,15 +270,17 @@ class _Pass:
     }
     self._lowered: dict[str, Any] = {}
 
+  def _nodes(self) -> Iterator[Any]:
+    for function in (self._root, *self._callees.values()):
+      yield from function.cached_definition.node_def
+
   def is_needed(self) -> bool:
-    return any(
-        _needs_lowering(node)
-        for function in (self._root, *self._callees.values())
-        for node in function.cached_definition.node_def
-    )
+    return any(map(_needs_lowering, self._nodes()))
 
   def recompiled(self) -> list[str]:
     """Returns the ops whose constant input depends on an argument's value."""
+    if all(_constant_input(node) is None for node in self._nodes()):
+      return []
     flow = function_def_flow.Flow(
         {name: f.cached_definition for name, f in self._callees.items()}
     )
@@ -274,7 +289,11 @@ class _Pass:
     count = len(definition.signature.input_arg)
     count -= len(self._root.graph.external_captures)
     uses = flow.uses(definition, _constant_input)
-    return [op for op, arguments in uses if any(i < count for i in arguments)]
+    return [
+        _original(node).op
+        for node, arguments in uses
+        if any(i < count for i in arguments)
+    ]
 
   def lower(self, function: Any) -> Any:
     """Returns an `AtomicFunction` with no op to lower; if it can, the same."""
@@ -337,11 +356,9 @@ def lower(function: Any, from_func_graph: Callable[..., Any]) -> Any:
     `function`, or an `AtomicFunction` that has taken its name and its place.
   """
   lowering = _Pass(function, from_func_graph)
-  if not lowering.is_needed():
-    return function
   if (found := _RECOMPILED.get()) is not None:
-    found += lowering.recompiled()
-  return lowering.lower(function)
+    found[:] = lowering.recompiled()
+  return lowering.lower(function) if lowering.is_needed() else function
 
 
 def restore(definition: Any) -> None:
@@ -349,7 +366,7 @@ def restore(definition: Any) -> None:
   names = {}
   for node in definition.node_def:
     if _ORIGINAL in node.attr:
-      original = node_def_pb2.NodeDef.FromString(node.attr[_ORIGINAL].s)
+      original = _original(node)
       del node.attr[_ORIGINAL]
       _change_op(node, original.op)
       node.MergeFrom(original)

@@ -20,6 +20,7 @@ from tensorflow.python.framework import tensor_spec
 from tensorflow.python.framework import xla_lowering
 from tensorflow.python.ops import array_ops
 from tensorflow.python.ops import cond
+from tensorflow.python.ops import custom_gradient
 from tensorflow.python.ops import map_fn
 from tensorflow.python.ops import math_ops
 from tensorflow.python.ops import xla_lowering_test_util as util
@@ -58,6 +59,9 @@ class XlaSegmentsTest(util.TestCase):
     def nested(body, x):
       return def_function.function(body)(x)
 
+    def compiled(body, x):
+      return def_function.function(body, jit_compile=True)(x)
+
     def branch(body, x):
       return cond.cond(x[0] > 0, lambda: body(x), lambda: body(-x))
 
@@ -77,10 +81,28 @@ class XlaSegmentsTest(util.TestCase):
       return found
 
     fixed = math_ops.range(2)
-    for call in nested, branch, loop:
+    for call in nested, compiled, branch, loop:
       self.assertEmpty(recompiled(call, lambda x: fixed), call)
       found = recompiled(call, lambda x: math_ops.cast(x, "int32"))
       self.assertIn("SegmentMean", found, call)
+
+  def test_ids_as_an_argument_of_a_compiled_callee(self):
+    @custom_gradient.custom_gradient
+    def pair(x):
+      return (x + 1.0, fixed + 0), lambda dx, _: dx
+
+    def recompiled(body):
+      with xla_lowering.recompiled_ops() as found:
+        def_function.function(body, jit_compile=True)(array_ops.ones([2]))
+      return found
+
+    fixed = math_ops.range(2)
+    mean = def_function.function(math_ops.segment_mean, jit_compile=True)
+    self.assertEmpty(recompiled(lambda x: mean(x, fixed)))
+    self.assertEmpty(recompiled(lambda x: mean(*pair(x))))
+    # By now the callee has been traced and lowered.
+    found = recompiled(lambda x: mean(x, math_ops.cast(x, "int32")))
+    self.assertEqual(found, ["SegmentMean"])
 
 
 if __name__ == "__main__":
