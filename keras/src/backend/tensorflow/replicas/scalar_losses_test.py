@@ -366,11 +366,13 @@ WORKER_CASES = {
     "random": functools.partial(random_losses, 4),
     "loop": functools.partial(train, "contrastive", steps_per_execution=3),
     "eager": functools.partial(train, "contrastive", run_eagerly=True),
-    "static_sizes": static_sizes,
     "on_batch": on_batch,
 }
 if TAKES_DATASETS_FROM_FUNCTIONS:
     WORKER_CASES["padded"] = padded
+# Before 3.16 a step sees the shapes of the dataset, which on workers lack rows.
+if tuple(map(int, version.__version__.split(".")[:2])) >= (3, 16):
+    WORKER_CASES["static_sizes"] = static_sizes
 
 
 @pytest.mark.slow
