@@ -344,6 +344,16 @@ def has_cache(dataset: Any) -> bool:
     return any(kind(stage) == "Cache" for stage in stages(dataset))
 
 
+def moves_cache(dataset: Any) -> bool:
+    """Whether an unread iterator starts a cache, or spends its seeded order."""
+    caches = (s for s in stages(dataset) if kind(s) == "Cache")
+    return bool(dataset.options().experimental_warm_start) or any(
+        kind(stage) in ("Shuffle", "Random") and not _lacks_seed(stage)
+        for cache in caches
+        for stage in stages(cache)
+    )
+
+
 def count(dataset: Any, most: int) -> int:
     """Reads up to `most` elements, and leaves what feeds a cache unmoved."""
     drawing = counters(dataset, up_to=()) if has_cache(dataset) else []

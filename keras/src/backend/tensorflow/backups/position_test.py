@@ -411,6 +411,25 @@ class PositionTest(ResumeCase):
             rows, _ = resume.resumed(self.run_of(make, 4, seed=None), (2, 1))
         self.assertLen(rows, 32)
 
+    @parameterized.parameters(False, True)
+    def test_unseeded_input_keeps_its_seeded_cached_subset(self, warm):
+        def make():
+            x = tf.data.Dataset.from_tensor_slices(ROWS)
+            x = x.shuffle(8, seed=1).take(4).cache()
+            if warm:
+                x = x.shuffle(4).prefetch(1)
+            else:
+                x = tf.data.Dataset.zip(x, tf.data.Dataset.random())
+                x = x.map(lambda row, _: row)
+            options = tf.data.Options()
+            options.experimental_warm_start = warm
+            return {"x": x.batch(1).with_options(options)}
+
+        tf.random.set_seed(None)
+        with self.assertWarnsRegex(UserWarning, "order cannot be restored"):
+            rows, _ = resume.resumed(self.run_of(make, 4, seed=None), (2, 1))
+        self.assertCountEqual(rows[-4:], rows[:4])
+
     @parameterized.parameters(1, 2)
     def test_py_dataset_that_shuffles_without_state(self, workers):
         class Shuffled(Batches):

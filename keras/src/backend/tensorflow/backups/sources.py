@@ -48,7 +48,9 @@ class Source:
         self.is_unseeded = is_dataset and datasets.is_unseeded(whole)
         # A cache keeps the order of the first pass that is read.
         cached = is_dataset and datasets.has_cache(whole)
-        self.can_skip_pass = self.is_native and (self.is_unseeded or not cached)
+        self.can_skip_pass = self.is_native and (
+            not cached or (self.is_unseeded and not datasets.moves_cache(whole))
+        )
         self._x, self._batches = x, batches
         self._dataset: Any = whole if is_dataset else None
         self._graph: Any = None
