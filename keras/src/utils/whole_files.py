@@ -208,7 +208,8 @@ def _bridged(index: Path, shards: list[Path], parent: Path) -> Iterator[None]:
     """
     stage, text = index.parent.parent, index.read_text()
     links = {shard: parent / f".{shard.name}{stage.name}" for shard in shards}
-    with _ignoring(*_NO_RENAME):
+    base = shards[0].name.rpartition("_")[0]  # A shard's number follows.
+    with _ignoring(*_NO_RENAME, errno.ENAMETOOLONG):
         for shard, link in links.items():
             os.link(shard, link)
             text = text.replace(json.dumps(shard.name), json.dumps(link.name))
@@ -219,11 +220,12 @@ def _bridged(index: Path, shards: list[Path], parent: Path) -> Iterator[None]:
         for link in parent.glob(f".*{_PREFIX}*"):  # Those of killed saves.
             name, _, owner = link.name[1:].rpartition(_PREFIX)
             in_use = stage.with_name(_PREFIX + owner).exists()
-            if index.parent / name in links and not in_use:
+            if name.rpartition("_")[0] == base and not in_use:
                 link.unlink(missing_ok=True)
     yield
     for link in links.values():
-        link.unlink(missing_ok=True)
+        with _ignoring(errno.ENOENT, errno.ENAMETOOLONG):
+            link.unlink()
 
 
 def listed_name(shard: str, weight_map: dict[str, str | list[str]]) -> str:

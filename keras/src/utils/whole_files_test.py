@@ -193,6 +193,34 @@ class WholeFilesTest(testing.TestCase, parameterized.TestCase):
                 break
         self.assertEqual((code, renames), (0, 3))
 
+    def test_fewer_shards_remove_the_links_of_a_killed_save(self):
+        name = "m.weights.json"
+        if name not in SAVES:
+            self.skipTest("This Keras writes no shards.")
+        path, other = self.saved(name), self.folder / f"m_{name}"
+        SAVES[name](self.old, other)
+
+        def save(path):
+            turns = iter([os.replace, die])
+            os.replace = lambda *paths: next(turns)(*paths)
+            SAVES[name](self.new, path)
+
+        for each in path, other:
+            self.assertEqual(in_child(lambda p=each: save(p)), -signal.SIGKILL)
+        self.assertNotEmpty(list(self.folder.glob(".m_0*")))
+        self.old.save_weights(path, max_shard_size=1)
+        self.assertEmpty(list(self.folder.glob(".m_0*")))
+        self.assertEqual((values_in(path), values_in(other)), ({1}, {2}))
+
+    @parameterized.parameters(1, 5000 / 2**30)
+    def test_shards_whose_names_are_too_long_for_a_link(self, size):
+        if "m.weights.json" not in SAVES:
+            self.skipTest("This Keras writes no shards.")
+        path = self.folder / f"{'m' * 230}.weights.json"
+        for model in self.old, self.new:
+            model.save_weights(path, max_shard_size=size)
+        self.assertEqual(values_in(path), {2})
+
     def test_file_editor(self):
         path = self.saved("m.weights.h5")
         editor = file_editor.KerasFileEditor(str(path))
