@@ -14,8 +14,10 @@
 # ==============================================================================
 """Follows values from the arguments of a `FunctionDef` through its callees.
 
-Arguments are given by their indices. What depends on an argument's shape alone
-does not count, nor does what a loop moves from one variable to another.
+It does so as XLA does for a value that has to be a constant. A result of a call
+or a branch depends on all of its inputs, and a loop's variable on its first
+value. What depends on an argument's shape alone does not count. Arguments are
+given by their indices.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ from __future__ import annotations
 from typing import Any, Callable, Iterator, Mapping
 
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank")
+_ONE_FOR_ONE = ("IdentityN", "While", "StatelessWhile")
 
 
 def references(node: Any) -> Iterator[Any]:
@@ -46,7 +49,6 @@ class Flow:
 
   def __init__(self, callees: Mapping[str, Any]) -> None:
     self._definitions = callees
-    self._results: dict[tuple[str, int], set[int]] = {}
 
   def uses(
       self, definition: Any, select: Callable[[Any], int | None]
@@ -75,22 +77,9 @@ class Flow:
       node = nodes.get(tensor.partition(":")[0])
       if node is None or node.op in _SHAPE_OPS:
         continue
-      callees = self._callees(node)
-      if node.op == "IdentityN" and ":" in tensor:
+      if node.op in _ONE_FOR_ONE and ":" in tensor:
         pending.append(node.input[int(tensor.rpartition(":")[2])])
-      elif not callees:
+      else:
         pending += node.input
-      for callee in callees:
-        index = int(tensor.rpartition(":")[2])
-        pending += _passed(node, callee, self._of_result(callee, index))
     names = [arg.name for arg in definition.signature.input_arg]
     return {i for i, name in enumerate(names) if name in seen}
-
-  def _of_result(self, callee: Any, index: int) -> set[int]:
-    key = callee.signature.name, index
-    if key not in self._results:
-      # A loop's condition has fewer results than its body.
-      results = callee.signature.output_arg[index : index + 1]
-      tensors = [callee.ret[result.name] for result in results]
-      self._results[key] = self._arguments(callee, tensors)
-    return self._results[key]

@@ -23,8 +23,25 @@ from tensorflow.python.ops import cond
 from tensorflow.python.ops import custom_gradient
 from tensorflow.python.ops import map_fn
 from tensorflow.python.ops import math_ops
+from tensorflow.python.ops import while_loop
 from tensorflow.python.ops import xla_lowering_test_util as util
 from tensorflow.python.platform import test
+
+
+def _nested(body, x):
+  return def_function.function(body)(x)
+
+
+def _compiled(body, x):
+  return def_function.function(body, jit_compile=True)(x)
+
+
+def _branch(body, x):
+  return cond.cond(x[0] > 0, lambda: body(x), lambda: body(-x))
+
+
+def _loop(body, x):
+  return map_fn.map_fn(body, x[None])[0]
 
 
 class XlaSegmentsTest(util.TestCase):
@@ -55,54 +72,67 @@ class XlaSegmentsTest(util.TestCase):
     self.assertEmpty(recompiled(lambda x: fixed))
     self.assertEmpty(recompiled(lambda x: math_ops.range(array_ops.size(x))))
 
+  def is_recompiled(self, body):
+    """Returns whether an op is reported, after checking that against XLA."""
+    compiled = def_function.function(body, jit_compile=True)
+    x = array_ops.ones([2])
+    with xla_lowering.recompiled_ops() as found:
+      compiled(x)
+    hlo = compiled.experimental_get_compiler_ir(x)()
+    # An argument that XLA takes as a constant is no parameter.
+    self.assertEqual("entry_computation_layout={()" in hlo, bool(found))
+    return bool(found)
+
   def test_ids_are_followed_through_calls(self):
-    def nested(body, x):
-      return def_function.function(body)(x)
-
-    def compiled(body, x):
-      return def_function.function(body, jit_compile=True)(x)
-
-    def branch(body, x):
-      return cond.cond(x[0] > 0, lambda: body(x), lambda: body(-x))
-
-    def loop(body, x):
-      return map_fn.map_fn(body, x[None])[0]
-
-    def recompiled(call, ids):
-      def gradient(x):
+    def gradient(call, op, ids):
+      def body(x):
         made = ids(x)
         with backprop.GradientTape() as tape:
           tape.watch(x)
-          y = call(lambda x: math_ops.segment_mean(x, made), x)
-        return y if call is loop else tape.gradient(y, x)
+          y = call(lambda x: op(x, made), x)
+        return y, tape.gradient(y, x)
 
-      with xla_lowering.recompiled_ops() as found:
-        def_function.function(gradient, jit_compile=True)(array_ops.ones([2]))
-      return found
+      return body
 
-    fixed = math_ops.range(2)
-    for call in nested, compiled, branch, loop:
-      self.assertEmpty(recompiled(call, lambda x: fixed), call)
-      found = recompiled(call, lambda x: math_ops.cast(x, "int32"))
-      self.assertIn("SegmentMean", found, call)
+    def fixed(_):
+      return math_ops.range(2)
 
-  def test_ids_as_an_argument_of_a_compiled_callee(self):
-    @custom_gradient.custom_gradient
-    def pair(x):
-      return (x + 1.0, fixed + 0), lambda dx, _: dx
+    def varying(x):
+      return math_ops.cast(x, "int32")
 
-    def recompiled(body):
-      with xla_lowering.recompiled_ops() as found:
-        def_function.function(body, jit_compile=True)(array_ops.ones([2]))
-      return found
+    total, mean = math_ops.segment_sum, math_ops.segment_mean
+    for call in _nested, _compiled, _branch, _loop:
+      self.assertTrue(self.is_recompiled(gradient(call, mean, varying)), call)
+      self.assertFalse(self.is_recompiled(gradient(call, total, fixed)), call)
+      # A call hands the ids to the mean's gradient as one of its results.
+      self.assertEqual(
+          self.is_recompiled(gradient(call, mean, fixed)),
+          call in (_nested, _compiled),
+      )
 
-    fixed = math_ops.range(2)
+  def test_ids_as_one_of_several_results(self):
     mean = def_function.function(math_ops.segment_mean, jit_compile=True)
-    self.assertEmpty(recompiled(lambda x: mean(x, fixed)))
-    self.assertEmpty(recompiled(lambda x: mean(*pair(x))))
-    # By now the callee has been traced and lowered.
-    found = recompiled(lambda x: mean(x, math_ops.cast(x, "int32")))
-    self.assertEqual(found, ["SegmentMean"])
+
+    def pair(x):
+      return x + 1.0, math_ops.range(2)
+
+    @custom_gradient.custom_gradient
+    def with_gradient(x):
+      return pair(x), lambda dx, _: dx
+
+    def carried(x):
+      return while_loop.while_loop(
+          lambda x, _: x[0] < 3, lambda x, ids: (x + 1.0, ids), pair(x)
+      )
+
+    def is_recompiled(make, *args):
+      return self.is_recompiled(lambda x: mean(*make(*args, x)))
+
+    for make in pair, with_gradient, carried:
+      self.assertFalse(is_recompiled(make), make)
+    # By now `mean` has been traced and lowered.
+    for call in _nested, _compiled, _branch:
+      self.assertTrue(is_recompiled(call, pair), call)
 
 
 if __name__ == "__main__":

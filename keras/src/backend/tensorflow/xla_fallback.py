@@ -210,8 +210,9 @@ def _in_graph(function: Any) -> Any:
 def _recompilation(model: Any, op: str) -> str:
     return (
         f"XLA compiles model '{model.name}' again for each new value of the "
-        f"ids that the op `{op}` takes. Proceeding with `jit_compile=False`. "
-        "If the ids never change, pass `jit_compile=True` to `compile()`."
+        f"ids that the op `{op}` takes, or of the arguments of a nested "
+        "function that they pass through. Proceeding with `jit_compile=False`. "
+        "If those never change, pass `jit_compile=True` to `compile()`."
     )
 
 
