@@ -72,8 +72,8 @@ class XlaSegmentsTest(util.TestCase):
     self.assertEmpty(recompiled(lambda x: fixed))
     self.assertEmpty(recompiled(lambda x: math_ops.range(array_ops.size(x))))
 
-  def is_recompiled(self, body):
-    """Returns whether an op is reported, after checking that against XLA."""
+  def recompiled(self, body):
+    """Returns the reported ops, after checking them against XLA."""
     compiled = def_function.function(body, jit_compile=True)
     x = array_ops.ones([2])
     with xla_lowering.recompiled_ops() as found:
@@ -81,7 +81,7 @@ class XlaSegmentsTest(util.TestCase):
     hlo = compiled.experimental_get_compiler_ir(x)()
     # An argument that XLA takes as a constant is no parameter.
     self.assertEqual("entry_computation_layout={()" in hlo, bool(found))
-    return bool(found)
+    return found
 
   def test_ids_are_followed_through_calls(self):
     def gradient(call, op, ids):
@@ -102,11 +102,12 @@ class XlaSegmentsTest(util.TestCase):
 
     total, mean = math_ops.segment_sum, math_ops.segment_mean
     for call in _nested, _compiled, _branch, _loop:
-      self.assertTrue(self.is_recompiled(gradient(call, mean, varying)), call)
-      self.assertFalse(self.is_recompiled(gradient(call, total, fixed)), call)
+      found = self.recompiled(gradient(call, mean, varying))
+      self.assertIn("SegmentMean", found, call)
+      self.assertEmpty(self.recompiled(gradient(call, total, fixed)), call)
       # A call hands the ids to the mean's gradient as one of its results.
       self.assertEqual(
-          self.is_recompiled(gradient(call, mean, fixed)),
+          bool(self.recompiled(gradient(call, mean, fixed))),
           call in (_nested, _compiled),
       )
 
@@ -125,14 +126,14 @@ class XlaSegmentsTest(util.TestCase):
           lambda x, _: x[0] < 3, lambda x, ids: (x + 1.0, ids), pair(x)
       )
 
-    def is_recompiled(make, *args):
-      return self.is_recompiled(lambda x: mean(*make(*args, x)))
+    def recompiled(make, *args):
+      return self.recompiled(lambda x: mean(*make(*args, x)))
 
     for make in pair, with_gradient, carried:
-      self.assertFalse(is_recompiled(make), make)
+      self.assertEmpty(recompiled(make), make)
     # By now `mean` has been traced and lowered.
     for call in _nested, _compiled, _branch:
-      self.assertTrue(is_recompiled(call, pair), call)
+      self.assertEqual(recompiled(call, pair), ["SegmentMean"], call)
 
 
 if __name__ == "__main__":
