@@ -414,11 +414,15 @@ class PositionTest(ResumeCase):
     @parameterized.parameters(False, True)
     def test_unseeded_input_keeps_its_seeded_cached_subset(self, warm):
         def make():
-            x = tf.data.Dataset.from_tensor_slices(ROWS)
-            x = x.shuffle(8, seed=1).take(4).cache()
-            if warm:
+            if warm:  # No stage has the seed, so only the option shows it.
+                rng = np.random.default_rng(1)
+                x = from_generator(lambda: rng.permutation(ROWS).reshape(4, 2))
+                four = tf.data.experimental.assert_cardinality(4)
+                x = x.take(2).unbatch().apply(four).cache()
                 x = x.shuffle(4).prefetch(1)
             else:
+                x = tf.data.Dataset.from_tensor_slices(ROWS)
+                x = x.shuffle(8, seed=1).take(4).cache()
                 x = tf.data.Dataset.zip(x, tf.data.Dataset.random())
                 x = x.map(lambda row, _: row)
             options = tf.data.Options()
