@@ -21,7 +21,7 @@ _ONE_FOR_ONE = ("Map", "ParallelMap", "Prefetch", "Options", "Restructured")
 _SEED_INPUT = {"ShuffleDatasetV3": 2, "RandomDataset": 0, "RandomDatasetV2": 0}
 _STATE_TYPE = b"tensorflow::Iterator"
 CHANCE = re.compile(  # Ops that may give other values for the same rows.
-    r"Random|Multinomial|TruncatedNormal|SampleDistorted"
+    r"Random|Multinomial|TruncatedNormal|SampleDistorted|CandidateSampler"
     r"|ReadVariable|ResourceGather"  # Their values depend on the prefetching.
     r"|^State(less|ful)(?!If|While|Case|Partitioned)"
 )

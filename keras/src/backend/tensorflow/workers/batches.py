@@ -2,8 +2,8 @@
 
 A last stage of the pipeline notes the size of each batch, and sums over its
 inputs and its targets. Either may be augmented, so only both make a difference.
-Where chance can change both, the targets must also be classes from a generator,
-or turn out to be the same ones in another order.
+Where chance can change the targets, they must also be classes from a generator,
+or the same rows must turn out to come in another order.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ import tensorflow as tf
 
 from keras.src.backend.tensorflow import datasets
 from keras.src.backend.tensorflow.loop.part import Part
+from keras.src.backend.tensorflow.workers import chance
 from keras.src.trainers.data_adapters import array_data_adapter
 
 _KEPT = 512  # Notes. The pipeline runs ahead of the steps.
@@ -94,8 +95,9 @@ class _Watch:
             return dataset
         ops = set() if arrays else datasets.ops(dataset)
         drawn = any(map(datasets.CHANCE.search, ops))
-        python = any("PyFunc" in op for op in ops)
-        exact = "ShardDataset" in ops or not (drawn or python)
+        exact = "ShardDataset" in ops or not chance.is_among(ops)
+        if not exact and _has_targets(dataset.element_spec):
+            exact = not chance.reaches_targets(dataset)
         by_class = "GeneratorDataset" in ops and not drawn
         with tf.device("CPU:0"):
             self._notes = tf.lookup.experimental.MutableHashTable(
@@ -159,7 +161,7 @@ def _note(
 ) -> Any:
     """Notes the rows, two `_sums`, whether those must agree, and the bag.
 
-    The bag is a hash of all targets so far that does not depend on their order.
+    The bag is the `_hash` of all rows so far.
     """
     number, index, bag = state
     # A pass keeps its number, since one that was dropped may still prefetch.
@@ -170,15 +172,31 @@ def _note(
     for leaf in [] if exact else tf.nest.flatten(y):
         rank = leaf.shape.rank if _has_numbers(leaf) else None
         classes &= _are_classes(leaf) if rank in (1, 2) else False
-        if rank:
-            hashes = tf.bitcast(tf.fingerprint(leaf)[:, :4], tf.int32)
-            bag += tf.reduce_sum(tf.cast(hashes, tf.int64))
+    bag += 0 if exact else _hash(tf.nest.flatten((x, y)))
     found = [_rows(batch), *_sums(x), *_sums(y), classes | exact, bag]
     notes.insert(
         tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT,
         tf.stack([tf.cast(n, tf.float64) for n in (number, index, *found)]),
     )
     return (number, index + 1, bag), batch
+
+
+def _hash(leaves: list[Any]) -> Any:
+    """A hash of whole rows that does not depend on their order, or 0.
+
+    A part of each row would not do: drawn classes can come up equally often.
+    """
+    if not leaves or not all(_has_numbers(x) and x.shape.rank for x in leaves):
+        return 0
+    columns = [tf.fingerprint(leaf) for leaf in leaves]
+    sizes = [tf.shape(column)[0] for column in columns]
+    longest = tf.reduce_max(sizes)
+    padded = [
+        tf.pad(column, [[0, longest - size], [0, 0]])
+        for column, size in zip(columns, sizes)
+    ]
+    hashes = tf.bitcast(tf.fingerprint(tf.concat(padded, 1))[:, :4], tf.int32)
+    return tf.reduce_sum(tf.cast(hashes, tf.int64))
 
 
 def _sums(structure: Any) -> tuple[Any, Any]:

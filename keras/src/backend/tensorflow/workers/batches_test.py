@@ -101,9 +101,83 @@ def mixed_labels(place):
     )
 
 
-def turned(x, _):
-    turns = tf.random.uniform((), 0, 4, tf.int32)
-    return tf.roll(x, turns, 0), turns
+def turned(data, place):
+    """The targets are drawn. Each comes up as often on both workers."""
+
+    def turn(x, _):
+        turns = tf.range(tf.shape(x)[0]) % 4
+        turns = tf.random.shuffle(turns, seed=place)
+        return tf.gather(
+            x, (tf.range(4) + turns[:, None]) % 4, batch_dims=1
+        ), turns
+
+    return data.batch(6).map(turn)
+
+
+def called(place):
+    """Draws the targets in a branch of a function that the map calls."""
+
+    @tf.function
+    def draw(y):
+        def drawn():
+            return tf.random.stateless_normal(tf.shape(y), [place, 0])
+
+        return tf.cond(tf.size(y) > 0, drawn, lambda: y)
+
+    return rows(X + place).batch(12).map(lambda x, y: (x, draw(y)))
+
+
+def coins(place, inputs):
+    """Python tosses as many heads on both workers, for other rows."""
+    heads = (np.arange(12) + place) % 2 - 0.5
+    batch = inputs(heads), heads
+    return tf.data.Dataset.from_generator(
+        lambda: [batch],
+        output_signature=tf.nest.map_structure(tf.type_spec_from_value, batch),
+    )
+
+
+def sampled(place):
+    """Draws classes as for negative sampling."""
+
+    def sample(x, _):
+        classes = tf.random.uniform_candidate_sampler(
+            [[0]], 1, 12, False, 100, seed=place
+        )[0]
+        return (x, classes), classes % 2
+
+    return rows().batch(12).map(sample)
+
+
+def read_elsewhere(place):
+    """The targets come from an iterator, which the pipeline does not show."""
+    other = iter(rows().shuffle(12, seed=place).batch(12).repeat())
+    return rows().batch(12).map(lambda x, _: (noisy(x), next(other)[1]))
+
+
+def looked_up(place):
+    words = list("abcdefghijkl")
+    table = tf.lookup.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(words, list(range(12))), -1
+    )
+    data = rows(y=words).shuffle(12, seed=place).batch(6)
+    return data.map(lambda x, y: (noisy(x), table[y]))
+
+
+def python_inputs(x, y):
+    return tf.numpy_function(np.random.permutation, [x], x.dtype), y
+
+
+def zipped(place):
+    images, targets = map(tf.data.Dataset.from_tensor_slices, (X, Y))
+    pairs = tf.data.Dataset.zip(((images, images.map(noisy)), targets))
+    return pairs.shuffle(12, seed=place).batch(4)
+
+
+def thinned(place):
+    """Each worker drops rows at random, so that neither uses all of them."""
+    data = rows().filter(lambda *_: tf.random.uniform((), seed=place) < 0.5)
+    return data.repeat().batch(6).take(2)
 
 
 def mixed_with_a_partner():
@@ -132,7 +206,18 @@ def inputs(place, strategy, folder):
         "files_by_rows": lambda: with_policy(
             from_files(folder, place), POLICIES.DATA
         ),
-        "augmented_shards": lambda: own.map(turned).batch(6),
+        "augmented_shards": lambda: turned(own, place),
+        "augmented_slices": lambda: (
+            rows(X[place::2], Y[place::2])
+            .map(lambda x, y: (tf.function(noisy)(x), 2 * y), 2)
+            .batch(6)
+            .prefetch(1)
+        ),
+        "python_inputs": lambda: (
+            rows().shuffle(12, seed=place).map(python_inputs).batch(4).take(2)
+        ),
+        "looked_up": lambda: looked_up(place),
+        "zipped": lambda: zipped(place),
         "validation": lambda: {
             "x": rows().batch(12),
             "validation_data": own.batch(6),
@@ -163,7 +248,22 @@ def inputs(place, strategy, folder):
         "flipped_masks": lambda: flipped_masks(place),
         "flipped_angles": lambda: Loaded(X + place, Y[:, 0] * (-1) ** place),
         "random_classes": lambda: Loaded(X, np.arange(24)[place::2]),
-        "turned": lambda: rows().map(turned).batch(12),
+        "turned": lambda: turned(rows(), place),
+        "swapped": lambda: (
+            turned(rows(), place)
+            .map(lambda x, turns: (turns, x))
+            .map(lambda turns, x: (x, turns))
+        ),
+        "called": lambda: called(place),
+        "coins": lambda: coins(place, lambda heads: X * heads[:, None]),
+        "coins_as_inputs": lambda: coins(place, lambda heads: (X, heads)),
+        "coins_and_ragged_inputs": lambda: coins(
+            place, lambda heads: (tf.ragged.constant(X), heads)
+        ),
+        "coins_and_a_graph": lambda: coins(place, lambda h: (X, h, np.eye(5))),
+        "sampled": lambda: sampled(place),
+        "read_elsewhere": lambda: read_elsewhere(place),
+        "thinned": lambda: thinned(place),
         "mixed_labels": lambda: mixed_labels(place),
         "mixed_with_a_partner": mixed_with_a_partner,
         "smoothed": lambda: smoothed(place),
@@ -227,6 +327,10 @@ WRONG = {
     "other_seeds": TARGETS,
     "files_by_rows": TARGETS,
     "augmented_shards": TARGETS,
+    "augmented_slices": TARGETS,
+    "python_inputs": TARGETS,
+    "looked_up": TARGETS,
+    "zipped": TARGETS,
     "validation": TARGETS,
     "peeked": TARGETS,
     "loaded_classes": TARGETS,
@@ -245,7 +349,9 @@ RIGHT = (
     *("augmented_in_python", "rounding", "nan", "files", "not_sharded"),
     *("from_function", "part_of_a_pass", "flipped_masks", "flipped_angles"),
     *("mixed_labels", "mixed_with_a_partner", "smoothed", "started_early"),
-    *("random_classes", "turned"),
+    *("random_classes", "turned", "swapped", "called", "thinned", "coins"),
+    *("coins_as_inputs", "coins_and_ragged_inputs", "coins_and_a_graph"),
+    *("sampled", "read_elsewhere"),
 )
 TWICE = ("other_seeds", "augmented_inputs", "part_of_a_pass", "started_early")
 
