@@ -2,8 +2,8 @@
 
 A last stage of the pipeline notes the size of each batch, and sums over its
 inputs and its targets. Either may be augmented, so only both make a difference.
-Where chance can change the targets, they must also be classes from a generator,
-or the same rows must turn out to come in another order.
+In a pipeline with chance, the targets must also be classes from a generator, or
+the same rows must turn out to come in another order.
 """
 
 from __future__ import annotations
@@ -95,9 +95,9 @@ class _Watch:
             return dataset
         ops = set() if arrays else datasets.ops(dataset)
         drawn = any(map(datasets.CHANCE.search, ops))
-        exact = "ShardDataset" in ops or not chance.is_among(ops)
-        if not exact and _has_targets(dataset.element_spec):
-            exact = not chance.reaches_targets(dataset)
+        exact = arrays or "ShardDataset" in ops or not chance.is_in(dataset)
+        kept = not exact and _has_targets(dataset.element_spec)
+        kept = kept and not chance.reaches_targets(dataset)
         by_class = "GeneratorDataset" in ops and not drawn
         with tf.device("CPU:0"):
             self._notes = tf.lookup.experimental.MutableHashTable(
@@ -107,7 +107,7 @@ class _Watch:
                 checkpoint=False,
                 experimental_is_anonymous=True,
             )
-            note = functools.partial(_note, self._notes, exact, by_class)
+            note = functools.partial(_note, self._notes, exact, by_class, kept)
             return dataset.scan(
                 (np.float64(-1), np.int64(0), np.int64(0)),
                 tf.autograph.experimental.do_not_convert(note),
@@ -157,11 +157,12 @@ def _has_targets(batch: Any) -> bool:
 
 
 def _note(
-    notes: Any, exact: bool, by_class: bool, state: Any, batch: Any
+    notes: Any, exact: bool, by_class: bool, kept: bool, state: Any, batch: Any
 ) -> Any:
     """Notes the rows, two `_sums`, whether those must agree, and the bag.
 
-    The bag is the `_hash` of all rows so far.
+    The bag is the `_hash` of all rows so far. Targets stand for their rows only
+    if chance has `kept` them, since drawn classes can come up equally often.
     """
     number, index, bag = state
     # A pass keeps its number, since one that was dropped may still prefetch.
@@ -172,7 +173,10 @@ def _note(
     for leaf in [] if exact else tf.nest.flatten(y):
         rank = leaf.shape.rank if _has_numbers(leaf) else None
         classes &= _are_classes(leaf) if rank in (1, 2) else False
-    bag += 0 if exact else _hash(tf.nest.flatten((x, y)))
+    leaves = [] if exact else tf.nest.flatten(y if kept else (x, y))
+    dense = [leaf for leaf in leaves if _has_numbers(leaf) and leaf.shape.rank]
+    if dense and (kept or len(dense) == len(leaves)):
+        bag += _hash(dense)
     found = [_rows(batch), *_sums(x), *_sums(y), classes | exact, bag]
     notes.insert(
         tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT,
@@ -182,12 +186,7 @@ def _note(
 
 
 def _hash(leaves: list[Any]) -> Any:
-    """A hash of whole rows that does not depend on their order, or 0.
-
-    A part of each row would not do: drawn classes can come up equally often.
-    """
-    if not leaves or not all(_has_numbers(x) and x.shape.rank for x in leaves):
-        return 0
+    """A hash of the rows across all `leaves`, whatever their order."""
     columns = [tf.fingerprint(leaf) for leaf in leaves]
     sizes = [tf.shape(column)[0] for column in columns]
     longest = tf.reduce_max(sizes)

@@ -33,6 +33,14 @@ def noisy(value):
     return value + tf.random.normal(tf.shape(value))
 
 
+def noisy_inputs(x, y):
+    return noisy(x), y
+
+
+def shuffled(place):
+    return rows().shuffle(12, seed=place)
+
+
 def with_policy(data, policy):
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = policy
@@ -48,7 +56,7 @@ def from_files(folder, seed):
 
 
 def peeked(place):
-    data = rows().shuffle(12, seed=1).map(lambda x, y: (noisy(x), y)).batch(6)
+    data = rows().shuffle(12, seed=1).map(noisy_inputs).batch(6)
     if place:
         next(iter(data))
     return data
@@ -151,7 +159,7 @@ def sampled(place):
 
 def read_elsewhere(place):
     """The targets come from an iterator, which the pipeline does not show."""
-    other = iter(rows().shuffle(12, seed=place).batch(12).repeat())
+    other = iter(shuffled(place).batch(12).repeat())
     return rows().batch(12).map(lambda x, _: (noisy(x), next(other)[1]))
 
 
@@ -160,8 +168,32 @@ def looked_up(place):
     table = tf.lookup.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(words, list(range(12))), -1
     )
-    data = rows(y=words).shuffle(12, seed=place).batch(6)
-    return data.map(lambda x, y: (noisy(x), table[y]))
+    data = rows(y=words).shuffle(12, seed=place).map(noisy_inputs)
+    return data.map(lambda x, y: (x, table[y])).batch(6)
+
+
+def seeds_beside(place):
+    def augment(row, seed):
+        return row[0] + tf.random.stateless_normal([4], seed), row[1]
+
+    seeds = tf.data.Dataset.random(1).batch(2)
+    return tf.data.Dataset.zip((shuffled(place), seeds)).map(augment).batch(6)
+
+
+def held(place):
+    parts = tf.data.Dataset.from_tensor_slices([turned(rows(), place)])
+    return parts.flat_map(lambda part: part)
+
+
+def captured(place):
+    inner = turned(rows(), place)
+    return tf.data.Dataset.range(1).flat_map(lambda _: inner).map(noisy_inputs)
+
+
+def mixed_as_traced(place):
+    """Python draws the share once, as the map is traced."""
+    data, share = rows().map(noisy_inputs).batch(6), 0.2 + 0.1 * place
+    return data.map(lambda *xy: tuple(v + share * v[::-1] for v in xy))
 
 
 def python_inputs(x, y):
@@ -175,9 +207,13 @@ def zipped(place):
 
 
 def thinned(place):
-    """Each worker drops rows at random, so that neither uses all of them."""
-    data = rows().filter(lambda *_: tf.random.uniform((), seed=place) < 0.5)
-    return data.repeat().batch(6).take(2)
+    """A draw picks half of the rows. The workers happen to pick other ones."""
+
+    def picked(x, _):
+        return (x[0] < 24) == (tf.random.uniform((), place, place + 1) < 1)
+
+    data = rows(np.arange(48.0).reshape(12, 4), [0, 1] * 3 + [1, 0] * 3)
+    return data.filter(picked).batch(6)
 
 
 def mixed_with_a_partner():
@@ -202,20 +238,20 @@ def inputs(place, strategy, folder):
     """For each case, a function that gives its data, or all its arguments."""
     own = rows().shard(2, place)
     return {
-        "other_seeds": lambda: rows().shuffle(12, seed=place).batch(4),
+        "other_seeds": lambda: shuffled(place).batch(4),
         "files_by_rows": lambda: with_policy(
             from_files(folder, place), POLICIES.DATA
         ),
         "augmented_shards": lambda: turned(own, place),
-        "augmented_slices": lambda: (
-            rows(X[place::2], Y[place::2])
-            .map(lambda x, y: (tf.function(noisy)(x), 2 * y), 2)
-            .batch(6)
-            .prefetch(1)
+        "python_inputs": lambda: shuffled(place).map(python_inputs).batch(4),
+        "filtered": lambda: (
+            shuffled(place)
+            .map(noisy_inputs, 2)
+            .filter(lambda _, y: y[0] > 0)
+            .ignore_errors()
+            .batch(4)
         ),
-        "python_inputs": lambda: (
-            rows().shuffle(12, seed=place).map(python_inputs).batch(4).take(2)
-        ),
+        "seeds_beside": lambda: seeds_beside(place),
         "looked_up": lambda: looked_up(place),
         "zipped": lambda: zipped(place),
         "validation": lambda: {
@@ -263,6 +299,9 @@ def inputs(place, strategy, folder):
         "coins_and_a_graph": lambda: coins(place, lambda h: (X, h, np.eye(5))),
         "sampled": lambda: sampled(place),
         "read_elsewhere": lambda: read_elsewhere(place),
+        "held": lambda: held(place),
+        "captured": lambda: captured(place),
+        "mixed_as_traced": lambda: mixed_as_traced(place),
         "thinned": lambda: thinned(place),
         "mixed_labels": lambda: mixed_labels(place),
         "mixed_with_a_partner": mixed_with_a_partner,
@@ -327,7 +366,8 @@ WRONG = {
     "other_seeds": TARGETS,
     "files_by_rows": TARGETS,
     "augmented_shards": TARGETS,
-    "augmented_slices": TARGETS,
+    "filtered": TARGETS,
+    "seeds_beside": TARGETS,
     "python_inputs": TARGETS,
     "looked_up": TARGETS,
     "zipped": TARGETS,
@@ -351,7 +391,7 @@ RIGHT = (
     *("mixed_labels", "mixed_with_a_partner", "smoothed", "started_early"),
     *("random_classes", "turned", "swapped", "called", "thinned", "coins"),
     *("coins_as_inputs", "coins_and_ragged_inputs", "coins_and_a_graph"),
-    *("sampled", "read_elsewhere"),
+    *("sampled", "read_elsewhere", "held", "captured", "mixed_as_traced"),
 )
 TWICE = ("other_seeds", "augmented_inputs", "part_of_a_pass", "started_early")
 

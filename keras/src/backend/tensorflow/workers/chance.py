@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 from typing import Iterable
 
+import tensorflow as tf
 from tensorflow.python.data.util import structure
 
 from keras.src.backend.tensorflow import datasets
@@ -13,14 +14,15 @@ from keras.src.backend.tensorflow import datasets
 _KEEPING = (
     *("Batch", "PaddedBatch", "ParallelBatch", "Unbatch", "Restructured"),
     *("Shuffle", "Repeat", "Take", "Skip", "Cache", "Prefetch", "Options"),
-    *("AssertCardinality", "Rebuilt"),
+    *("AssertCardinality", "IgnoreErrors", "Rebuilt"),
 )
 _READING = ("LookupTableFindV2", "ReadFile")  # Stateful, but only in name.
 
 
-def is_among(ops: Iterable[str]) -> bool:
-    """Whether one of `ops` draws or runs Python code."""
-    return any(datasets.CHANCE.search(op) or "PyFunc" in op for op in ops)
+def is_in(dataset: Any) -> bool:
+    """Whether the pipeline may draw or run Python code."""
+    hidden = any(map(_hides_dataset, datasets.stages(dataset)))
+    return hidden or _is_among(datasets.ops(dataset))
 
 
 def reaches_targets(dataset: Any) -> bool:
@@ -31,19 +33,35 @@ def reaches_targets(dataset: Any) -> bool:
     while pending:
         stage, places = pending.pop()
         kind = datasets.kind(stage)
-        if kind in ("Map", "ParallelMap"):
-            found = _arguments(stage._map_func.function.graph, places)
+        if kind in ("Map", "ParallelMap", "Filter"):
+            graph = stage._functions()[0].function.graph
+            found = _arguments(graph, {0} if kind == "Filter" else places)
             if found is None:
                 return True
-            pending.append((*stage._inputs(), found))
-        elif kind in (*_KEEPING, "Zip"):
-            for source in stage._inputs():
-                width = _width(source.element_spec)
-                pending.append((source, places.intersection(range(width))))
-                places = {place - width for place in places}
-        elif is_among(datasets.ops(stage)):
-            return True
+            places = places | found if kind == "Filter" else found
+        elif kind not in (*_KEEPING, "Zip"):
+            if is_in(stage):
+                return True
+            continue
+        for source in stage._inputs():
+            width = _width(source.element_spec)
+            if own := places.intersection(range(width)):
+                pending.append((source, own))
+            places = {place - width for place in places}
     return False
+
+
+def _is_among(ops: Iterable[str]) -> bool:
+    return any(datasets.CHANCE.search(op) or "PyFunc" in op for op in ops)
+
+
+def _hides_dataset(stage: Any) -> bool:
+    """Whether it holds or captures a dataset, whose ops cannot be seen."""
+    held = [] if stage._inputs() else tf.nest.flatten(stage.element_spec)
+    captured = (w.function.captured_inputs for w in stage._functions())
+    return any(isinstance(spec, tf.data.DatasetSpec) for spec in held) or any(
+        tensor.dtype == tf.variant for each in captured for tensor in each
+    )
 
 
 def _width(spec: Any) -> int:
@@ -51,9 +69,9 @@ def _width(spec: Any) -> int:
 
 
 def _arguments(graph: Any, places: set[int]) -> set[int] | None:
-    """Those that the results at `places` are made from, unless by chance."""
+    """The inputs that the results at `places` come from, unless by chance."""
     library = graph.as_graph_def().library.function
-    inner = is_among(node.op for f in library for node in f.node_def)
+    inner = _is_among(node.op for f in library for node in f.node_def)
     seen, pending = set(), [graph.outputs[place].op for place in places]
     while pending:
         if (op := pending.pop()) in seen:
@@ -61,7 +79,7 @@ def _arguments(graph: Any, places: set[int]) -> set[int] | None:
         seen.add(op)
         calls = any("func" in attribute.type for attribute in op.op_def.attr)
         stateful = op.op_def.is_stateful and op.type not in _READING
-        if stateful or is_among([op.type]) or (calls and inner):
+        if stateful or _is_among([op.type]) or (calls and inner):
             return None
         pending += [tensor.op for tensor in op.inputs]
     return {i for i, tensor in enumerate(graph.inputs) if tensor.op in seen}
