@@ -16,9 +16,9 @@ from unittest import mock
 FIT = runpy.run_path(str(Path(__file__).with_name("fit.py")))
 
 
-def note_seconds(strategy: Any, batches: Any) -> float:
+def note_seconds(batches: Any) -> float:
     """The CPU time that noting adds to a batch. It runs in the pipeline's own thread."""
-    from keras.src.backend.tensorflow.workers.batches import Watch
+    from keras.src.backend.tensorflow.workers.batches import _Watch
 
     def seconds(dataset: Any) -> float:
         start = time.process_time()
@@ -26,7 +26,7 @@ def note_seconds(strategy: Any, batches: Any) -> float:
         return (time.process_time() - start) / 1000
 
     endless = batches.repeat()
-    noted = Watch(strategy).tap(endless, None)
+    noted = _Watch(None).tap(endless, None)
     return statistics.median(seconds(noted) - seconds(endless) for _ in range(3))
 
 
@@ -59,19 +59,19 @@ def measure(case: str, steps: int, strategy: Any) -> tuple[float, float, float, 
 
     counted: dict[str, Any] = {"autospec": True, "side_effect": group.WorkerGroup._sum}
     with (
-        timed(weights, "compare"),
-        timed(stops, "after_step"),
-        timed(stops, "after_epoch"),
-        timed(batches.Watch, "count"),
-        timed(batches.Watch, "compare"),
+        timed(weights, "_compare"),
+        timed(stops.CommonStop, "end_step"),
+        timed(stops.CommonStop, "end_epoch"),
+        timed(batches._Watch, "count"),
+        timed(batches._Watch, "compare"),
         mock.patch.object(group.WorkerGroup, "_sum", **counted) as sums,
     ):
-        clock = keras.callbacks.LambdaCallback(on_epoch_begin=mark, on_train_end=mark)
+        clock = keras.callbacks.LambdaCallback(on_epoch_begin=mark)
         epoch = data.repeat().take(steps)
-        model.fit(epoch, epochs=2, shuffle=False, verbose=0, callbacks=[clock])
-    # The first epoch traces.
+        model.fit(epoch, epochs=3, shuffle=False, verbose=0, callbacks=[clock])
+    # The first epoch traces, and the last is followed by a check of its own.
     whole, checks, collectives = (b - a for a, b in zip(marks[1], marks[2], strict=True))
-    return whole, checks, steps * note_seconds(strategy, data), int(collectives)
+    return whole, checks, steps * note_seconds(data), int(collectives)
 
 
 def main() -> None:
