@@ -54,7 +54,7 @@ def _last_steps(dataset: Any) -> Iterator[str]:
   if kind in _FILLED or getattr(dataset, "_name", None) == _NAME:
     return
   if (kind == "CacheDataset" and
-      tensor_util.constant_value(dataset._filename) == b""):
+      tensor_util.constant_value(getattr(dataset, "_filename", None)) == b""):
     return  # No op writes over what a cache still holds.
   yield kind
   specs = nest.flatten(dataset.element_spec)
@@ -64,6 +64,10 @@ def _last_steps(dataset: Any) -> Iterator[str]:
     function = wrapper.function
     if any(x.dtype == dtypes.variant for x in function.captured_inputs):
       yield _HIDDEN
+    if not hasattr(function, "graph"):  # As in `map_with_legacy_function`.
+      yield from (node.op for node in function.definition.node_def)
+      yield _HIDDEN
+      continue
     graph = function.graph.as_graph_def()
     for body in (graph.node, *(f.node_def for f in graph.library.function)):
       yield from (node.op for node in body)

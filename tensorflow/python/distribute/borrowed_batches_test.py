@@ -54,9 +54,19 @@ def _cut_again(batches):
   return _from_generator(batches).map(lambda x: x[:2])
 
 
+def _from_legacy_function(batches):
+  def load(i):
+    batch = script_ops.numpy_function(lambda i: batches[i], [i], dtypes.float32)
+    batch.set_shape([4, 16])
+    return batch
+
+  return dataset_ops.DatasetV1.range(_BATCHES).map_with_legacy_function(load)
+
+
 class BorrowedBatchesTest(util.TestCase):
 
-  @parameterized.parameters(_from_generator, _from_numpy_function, _cut_again)
+  @parameterized.parameters(_from_generator, _from_numpy_function, _cut_again,
+                            _from_legacy_function)
   def test_arrays_are_not_overwritten(self, source):
     batches, strategy = _aligned_ones(), util.mirrored(2)
     iterator = iter(strategy.experimental_distribute_dataset(source(batches)))

@@ -48,7 +48,10 @@ def distributed_like(dataset: Any, other: Any) -> Any:
 
 
 def kind(stage: Any) -> str:
-    return type(stage).__name__.lstrip("_").removesuffix("Dataset")
+    """Such as "Map". It is empty for a user's class, whatever its name."""
+    known = type(stage).__module__.startswith(("tensorflow.", __name__))
+    name = type(stage).__name__ if known else ""
+    return name.lstrip("_").removesuffix("Dataset")
 
 
 def stages(dataset: Any, up_to: Collection[str] = ()) -> Iterator[Any]:
@@ -68,10 +71,24 @@ def ops(dataset: Any) -> set[str]:
     for stage in stages(dataset):
         found.add(f"{kind(stage)}Dataset")
         for wrapper in stage._functions():
-            graph = wrapper.function.graph.as_graph_def()
-            bodies = [graph.node, *(f.node_def for f in graph.library.function)]
-            found.update(node.op for body in bodies for node in body)
+            found.update(ops_of(wrapper.function))
     return found
+
+
+def ops_of(function: Any) -> set[str]:
+    """The ops of a stage's function, and of those that it calls."""
+    if is_legacy(function):
+        parts = function, *function._sub_functions.values()
+        bodies = [part.cached_definition.node_def for part in parts]
+    else:
+        graph = function.graph.as_graph_def()
+        bodies = [graph.node, *(f.node_def for f in graph.library.function)]
+    return {node.op for body in bodies for node in body}
+
+
+def is_legacy(function: Any) -> bool:
+    """Whether it comes from `map_with_legacy_function` or its like."""
+    return not hasattr(function, "graph")
 
 
 def is_split_by_rows(dataset: Any) -> bool:
@@ -141,7 +158,8 @@ class Graph:
         if not (handles := [x for x in captured if x.dtype == tf.resource]):
             return
         name = tf.compat.as_str(functions[0].name)
-        variables = {id(v.handle) for f in functions for v in f.variables}
+        traced = (f for f in functions if not is_legacy(f))
+        variables = {id(v.handle) for f in traced for v in f.variables}
         resources = {
             node.name
             for node in self._graph.node
@@ -329,7 +347,8 @@ def counters(dataset: Any, up_to: Collection[str] = ("Cache",)) -> list[Any]:
                 twin = _with_small_buffer(stage)
                 found += [] if twin is None else [Draws(twin)]
         for wrapper in stage._functions():
-            function = wrapper.function
+            if is_legacy(function := wrapper.function):
+                continue
             small = {
                 id(getattr(v, "_handle", None)): v
                 for v in function.variables

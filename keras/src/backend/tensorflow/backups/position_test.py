@@ -174,6 +174,11 @@ def with_a_random_layer():
     return shuffled().map(add)
 
 
+def with_a_legacy_function():
+    rows = tf.compat.v1.data.Dataset.from_tensor_slices(ROWS)
+    return rows.map_with_legacy_function(tf.negative).batch(2)
+
+
 def with_symbolic_checkpoints():
     options = tf.data.Options()
     options.experimental_symbolic_checkpoint = True
@@ -205,6 +210,7 @@ INPUTS = {
     "from_generator": lambda: {"x": from_generator()},
     "generator_with_state": lambda: {"x": generator_with_state()},
     "random_layer": lambda: {"x": with_a_random_layer()},
+    "legacy_function": lambda: {"x": with_a_legacy_function()},
     "one_pass_each": lambda: {"x": shuffled(), "steps_per_epoch": 4},
     "half_a_pass_each": lambda: {
         "x": shuffled().unbatch().batch(1),

@@ -29,7 +29,8 @@ def _last_steps(dataset: Any) -> Iterator[str]:
     kind = type(dataset).__name__.lstrip("_")
     if kind in _FILLED or getattr(dataset, "_name", None) == _NAME:
         return
-    if kind == "CacheDataset" and tf.get_static_value(dataset._filename) == b"":
+    filename = getattr(dataset, "_filename", None)
+    if kind == "CacheDataset" and tf.get_static_value(filename) == b"":
         return  # No op writes over what a cache still holds.
     yield kind
     specs = tf.nest.flatten(dataset.element_spec)
@@ -39,6 +40,10 @@ def _last_steps(dataset: Any) -> Iterator[str]:
         function = wrapper.function
         if any(x.dtype == tf.variant for x in function.captured_inputs):
             yield _HIDDEN
+        if not hasattr(function, "graph"):  # As in `map_with_legacy_function`.
+            yield from (node.op for node in function.definition.node_def)
+            yield _HIDDEN
+            continue
         graph = function.graph.as_graph_def()
         for body in (graph.node, *(f.node_def for f in graph.library.function)):
             yield from (node.op for node in body)

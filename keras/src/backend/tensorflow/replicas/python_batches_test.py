@@ -71,6 +71,12 @@ def behind_another_dataset(x, y):
     return outer
 
 
+def behind_a_legacy_function(x, y):
+    inner = from_generator(x, y)
+    outer = tf.compat.v1.data.Dataset.range(1).flat_map(lambda _: inner)
+    return outer.map_with_legacy_function(lambda x, y: (x, y))
+
+
 def first_batch(source, strategy):
     """The features that the replicas get first, put together again."""
     epochs = trainer.TFEpochIterator(x=source, distribute_strategy=strategy)
@@ -93,6 +99,7 @@ class PythonBatchesTest(parameterized.TestCase):
         ("from_generator", from_generator),
         ("numpy_function", from_numpy_function),
         ("behind_another_dataset", behind_another_dataset),
+        ("behind_a_legacy_function", behind_a_legacy_function),
     )
     def test_arrays_are_not_overwritten(self, source):
         originals = np.random.RandomState(0).randn(2, 160, 16).astype("float32")
