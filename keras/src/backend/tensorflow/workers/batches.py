@@ -2,8 +2,9 @@
 
 A last stage of the pipeline notes the size of each batch, and sums over its
 inputs and its targets. Either may be augmented, so only both make a difference.
-In a pipeline with chance, the targets must also be classes from a generator, or
-the same rows must turn out to come in another order.
+In a pipeline with chance, the workers must also take different shards, or the
+targets must be classes from a generator, or the same rows must turn out to come
+in another order.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import contextlib
 import functools
 import warnings
 import weakref
+import zlib
 from typing import Any
 from typing import Iterator
 
@@ -28,7 +30,7 @@ _COMPARED = 64  # The latest batches that steps have taken.
 _FIRST_LOOK = 8  # Executions, since an epoch can take hours.
 _SUMMED = 1 << 14  # Values of a tensor.
 _ROUNDING = 1e-3
-_WIDTH = 9  # Of a note: the number of its pass, and what `_latest` returns.
+_WIDTH = 10  # Of a note: the number of its pass, and what `_latest` returns.
 _CURRENT = -1  # The key of the number of the running pass over the data.
 _ADVICE = (
     "Every worker makes each whole batch and keeps a part of it, so some rows "
@@ -90,12 +92,13 @@ class _Watch:
             not isinstance(dataset, tf.data.Dataset)
             # Then a pass begins before `count` has numbered it.
             or dataset.options().experimental_warm_start
+            or not _can_be_scanned(dataset)
             or not datasets.is_split_by_rows(dataset)
         ):
             return dataset
         ops = set() if arrays else datasets.ops(dataset)
         drawn = any(map(datasets.CHANCE.search, ops))
-        exact = arrays or "ShardDataset" in ops or not chance.is_in(dataset)
+        exact = arrays or not chance.is_in(dataset)
         kept = not exact and _has_targets(dataset.element_spec)
         kept = kept and not chance.reaches_targets(dataset)
         by_class = "GeneratorDataset" in ops and not drawn
@@ -107,7 +110,9 @@ class _Watch:
                 checkpoint=False,
                 experimental_is_anonymous=True,
             )
-            note = functools.partial(_note, self._notes, exact, by_class, kept)
+            note = functools.partial(
+                _note, self._notes, _shard(dataset), exact, by_class, kept
+            )
             return dataset.scan(
                 (np.float64(-1), np.int64(0), np.int64(0)),
                 tf.autograph.experimental.do_not_convert(note),
@@ -132,7 +137,7 @@ class _Watch:
         if self._notes is None:
             rows, size = self._sizes
             starts = range(0, rows, size)[: self._taken][-_COMPARED:]
-            return [[i // size, min(size, rows - i), *[0] * 6] for i in starts]
+            return [[i // size, min(size, rows - i), *[0] * 7] for i in starts]
         with tf.device("CPU:0"):
             notes = self._notes.lookup(np.arange(2 * _KEPT, dtype="int64"))
         notes = notes.numpy()
@@ -156,10 +161,35 @@ def _has_targets(batch: Any) -> bool:
     return isinstance(batch, tuple) and len(batch) in (2, 3)
 
 
+def _can_be_scanned(dataset: Any) -> bool:
+    """`scan` asks this of each component, and an `ExtensionType` refuses."""
+    try:
+        tf.compat.v1.data.get_output_types(dataset)
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _shard(dataset: Any) -> int:
+    """A number that is the same on workers that take the same shards."""
+    taken = [
+        (int(stage._num_shards), int(stage._index))
+        for stage in datasets.stages(dataset)
+        if datasets.kind(stage) == "Shard"
+    ]
+    return zlib.crc32(str(taken).encode())
+
+
 def _note(
-    notes: Any, exact: bool, by_class: bool, kept: bool, state: Any, batch: Any
+    notes: Any,
+    shard: int,
+    exact: bool,
+    by_class: bool,
+    kept: bool,
+    state: Any,
+    batch: Any,
 ) -> Any:
-    """Notes the rows, two `_sums`, whether those must agree, and the bag.
+    """Notes the rows, two `_sums`, whether those must agree, shard and bag.
 
     The bag is the `_hash` of all rows so far. Targets stand for their rows only
     if chance has `kept` them, since drawn classes can come up equally often.
@@ -177,7 +207,8 @@ def _note(
     dense = [leaf for leaf in leaves if _has_numbers(leaf) and leaf.shape.rank]
     if dense and (kept or len(dense) == len(leaves)):
         bag += _hash(dense)
-    found = [_rows(batch), *_sums(x), *_sums(y), classes | exact, bag]
+    found = [_rows(batch), *_sums(x), *_sums(y), classes | exact]
+    found += [np.float64(shard), bag]
     notes.insert(
         tf.cast(number, tf.int64) % 2 * _KEPT + index % _KEPT,
         tf.stack([tf.cast(n, tf.float64) for n in (number, index, *found)]),
@@ -247,7 +278,7 @@ def _difference(workers: Any, notes: list[Any]) -> str:
     tables = [{int(index): rest for index, *rest in each} for each in notes]
     common = sorted(set(tables[0]).intersection(*tables))
     for index in common:
-        rows, *sums, fixed, _ = np.array([t[index] for t in tables]).T
+        rows, *sums, fixed, shards, _ = np.array([t[index] for t in tables]).T
         if len(set(rows)) > 1:
             sizes = workers.contrast([f"{size:.0f} rows" for size in rows])
             return f"Batch {index} has {sizes}"
@@ -256,7 +287,8 @@ def _difference(workers: Any, notes: list[Any]) -> str:
             far = abs(totals - totals[:, :1]) > _ROUNDING * np.sqrt(scales)
         others = np.flatnonzero(far.all(0)).tolist()
         bags = {table[common[-1]][-1] for table in tables}
-        if others and (fixed.all() or (len(bags) == 1 and bags != {0})):
+        reordered = len(bags) == 1 and bags != {0}
+        if others and (fixed.all() or len(set(shards)) > 1 or reordered):
             those, chief = workers.names(others), workers.names([0])
             return f"Batch {index} has other rows on {those} than on {chief}"
     counts = [max(table) + 1 for table in tables]

@@ -216,6 +216,34 @@ def thinned(place):
     return data.filter(picked).batch(6)
 
 
+def in_the_old_way(data, function):
+    legacy = tf.compat.v1.data.Dataset.range(1).flat_map(lambda _: data)
+    return legacy.map_with_legacy_function(function)
+
+
+class Masked(tf.experimental.BatchableExtensionType):
+    values: tf.Tensor
+    shape = property(lambda self: self.values.shape)
+    dtype = property(lambda self: self.values.dtype)
+
+    class Spec:
+        shape = property(lambda self: self.values.shape)
+        dtype = property(lambda self: self.values.dtype)
+
+
+class MapDataset(tf.data.Dataset):
+    """A user's own stage, with the name of one of TensorFlow's."""
+
+    def __init__(self, source):
+        self.source = source
+        super().__init__(source._variant_tensor)
+
+    element_spec = property(lambda self: self.source.element_spec)
+
+    def _inputs(self):
+        return [self.source]
+
+
 def mixed_with_a_partner():
     pairs = tf.data.Dataset.zip((rows(), rows().shuffle(12, seed=1)))
     return pairs.map(lambda a, b: (a[0] + b[0], a[1] + b[1])).batch(12)
@@ -250,6 +278,15 @@ def inputs(place, strategy, folder):
             .filter(lambda _, y: y[0] > 0)
             .ignore_errors()
             .batch(4)
+        ),
+        "compiled_augmentation": lambda: (
+            shuffled(place).map(tf.function(noisy_inputs)).batch(4)
+        ),
+        "checked_and_rebatched": lambda: (
+            shuffled(place)
+            .map(lambda x, y: (noisy(x), tf.debugging.check_numerics(y, "y")))
+            .batch(4)
+            .rebatch(6)
         ),
         "seeds_beside": lambda: seeds_beside(place),
         "looked_up": lambda: looked_up(place),
@@ -299,6 +336,22 @@ def inputs(place, strategy, folder):
         "coins_and_a_graph": lambda: coins(place, lambda h: (X, h, np.eye(5))),
         "sampled": lambda: sampled(place),
         "read_elsewhere": lambda: read_elsewhere(place),
+        "one_shard_on_all": lambda: turned(rows().shard(2, 0), place),
+        "made_in_a_function": tf.function(
+            lambda: rows().batch(6).map(lambda x, y: (x + place, y + place))
+        ),
+        "swapped_in_a_call": lambda: (
+            turned(rows(), place)
+            .map(lambda x, turns: (turns, x))
+            .map(tf.function(lambda turns, x: (x, turns)))
+        ),
+        "legacy_function": lambda: in_the_old_way(
+            turned(rows(), place), lambda x, y: (x, y)
+        ).prefetch(1),
+        "own_stage": lambda: MapDataset(turned(rows(), place)),
+        "extension_type": lambda: (
+            rows().batch(6).map(lambda x, y: (Masked(x), y))
+        ),
         "held": lambda: held(place),
         "captured": lambda: captured(place),
         "mixed_as_traced": lambda: mixed_as_traced(place),
@@ -367,6 +420,8 @@ WRONG = {
     "files_by_rows": TARGETS,
     "augmented_shards": TARGETS,
     "filtered": TARGETS,
+    "compiled_augmentation": TARGETS,
+    "checked_and_rebatched": TARGETS,
     "seeds_beside": TARGETS,
     "python_inputs": TARGETS,
     "looked_up": TARGETS,
@@ -392,6 +447,8 @@ RIGHT = (
     *("random_classes", "turned", "swapped", "called", "thinned", "coins"),
     *("coins_as_inputs", "coins_and_ragged_inputs", "coins_and_a_graph"),
     *("sampled", "read_elsewhere", "held", "captured", "mixed_as_traced"),
+    *("one_shard_on_all", "made_in_a_function", "swapped_in_a_call"),
+    *("legacy_function", "own_stage", "extension_type"),
 )
 TWICE = ("other_seeds", "augmented_inputs", "part_of_a_pass", "started_early")
 

@@ -14,9 +14,12 @@ from keras.src.backend.tensorflow import datasets
 _KEEPING = (
     *("Batch", "PaddedBatch", "ParallelBatch", "Unbatch", "Restructured"),
     *("Shuffle", "Repeat", "Take", "Skip", "Cache", "Prefetch", "Options"),
-    *("AssertCardinality", "IgnoreErrors", "Rebuilt"),
+    *("AssertCardinality", "IgnoreErrors", "Rebuilt", "Rebatch", "Snapshot"),
 )
-_READING = ("LookupTableFindV2", "ReadFile")  # Stateful, but only in name.
+_OPAQUE = ("", "Variant", "DataServiceDatasetV1", "DataServiceDatasetV2")
+# These are stateful only in name.
+_READING = ("LookupTableFindV2", "ReadFile", "CheckNumerics")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def is_in(dataset: Any) -> bool:
@@ -34,7 +37,9 @@ def reaches_targets(dataset: Any) -> bool:
         stage, places = pending.pop()
         kind = datasets.kind(stage)
         if kind in ("Map", "ParallelMap", "Filter"):
-            graph = stage._functions()[0].function.graph
+            if datasets.is_legacy(function := stage._functions()[0].function):
+                return True
+            graph = function.graph
             found = _arguments(graph, {0} if kind == "Filter" else places)
             if found is None:
                 return True
@@ -56,7 +61,9 @@ def _is_among(ops: Iterable[str]) -> bool:
 
 
 def _hides_dataset(stage: Any) -> bool:
-    """Whether it holds or captures a dataset, whose ops cannot be seen."""
+    """Whether it is, holds or captures a dataset whose ops cannot be seen."""
+    if datasets.kind(stage) in _OPAQUE:
+        return True
     held = [] if stage._inputs() else tf.nest.flatten(stage.element_spec)
     captured = (w.function.captured_inputs for w in stage._functions())
     return any(isinstance(spec, tf.data.DatasetSpec) for spec in held) or any(
@@ -72,14 +79,20 @@ def _arguments(graph: Any, places: set[int]) -> set[int] | None:
     """The inputs that the results at `places` come from, unless by chance."""
     library = graph.as_graph_def().library.function
     inner = _is_among(node.op for f in library for node in f.node_def)
-    seen, pending = set(), [graph.outputs[place].op for place in places]
+    seen, pending = set(), [graph.outputs[place] for place in places]
     while pending:
-        if (op := pending.pop()) in seen:
+        if (tensor := pending.pop()).name in seen:
             continue
-        seen.add(op)
+        seen.add(tensor.name)
+        if (op := tensor.op).type in _CALLS:
+            called = graph._get_function(op.get_attr("f").name).graph
+            if (found := _arguments(called, {tensor.value_index})) is None:
+                return None
+            pending += [op.inputs[place] for place in found]
+            continue
         calls = any("func" in attribute.type for attribute in op.op_def.attr)
         stateful = op.op_def.is_stateful and op.type not in _READING
         if stateful or _is_among([op.type]) or (calls and inner):
             return None
-        pending += [tensor.op for tensor in op.inputs]
-    return {i for i, tensor in enumerate(graph.inputs) if tensor.op in seen}
+        pending += op.inputs
+    return {i for i, tensor in enumerate(graph.inputs) if tensor.name in seen}
