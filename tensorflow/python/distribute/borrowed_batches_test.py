@@ -41,13 +41,17 @@ def _from_generator(batches):
       lambda: batches, output_signature=tensor_spec.TensorSpec([None, 16]))
 
 
-def _from_numpy_function(batches):
+def _loader(batches):
   def load(i):
     batch = script_ops.numpy_function(lambda i: batches[i], [i], dtypes.float32)
     batch.set_shape([4, 16])
     return batch
 
-  return dataset_ops.DatasetV2.range(_BATCHES).map(load)
+  return load
+
+
+def _from_numpy_function(batches):
+  return dataset_ops.DatasetV2.range(_BATCHES).map(_loader(batches))
 
 
 def _cut_again(batches):
@@ -55,12 +59,8 @@ def _cut_again(batches):
 
 
 def _from_legacy_function(batches):
-  def load(i):
-    batch = script_ops.numpy_function(lambda i: batches[i], [i], dtypes.float32)
-    batch.set_shape([4, 16])
-    return batch
-
-  return dataset_ops.DatasetV1.range(_BATCHES).map_with_legacy_function(load)
+  indices = dataset_ops.DatasetV1.range(_BATCHES)
+  return indices.map_with_legacy_function(_loader(batches))
 
 
 class BorrowedBatchesTest(util.TestCase):
