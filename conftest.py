@@ -1,6 +1,7 @@
 """Makes pytest follow series.toml, and lets the in-tree tests share a process."""
 
 import functools
+import gc
 import os
 import sys
 
@@ -57,3 +58,11 @@ def pytest_collection_finish():
     # absl's test cases read their flags, which only absltest.main would parse.
     if "absl.flags" in sys.modules:
         sys.modules["absl.flags"].FLAGS.mark_as_parsed()
+    gc.freeze()  # What was imported is no garbage.
+
+
+def pytest_runtest_logfinish():
+    # On stock too, ending a tf.data iterator can take as long as it has lived, up to a minute: its
+    # autotuning thread can miss the cancellation. So end those that this test left in cycles now.
+    gc.collect()
+    gc.freeze()  # The next collection skips what is left.

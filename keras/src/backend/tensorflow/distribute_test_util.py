@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import json
 import multiprocessing
 import os
@@ -266,11 +267,16 @@ def _work(
         for descriptor in (1, 2):
             os.dup2(file.fileno(), descriptor)
     np.random.seed()  # Forks would otherwise draw alike.
+    gc.freeze()  # What was imported.
     strategy = _worker_strategy(devices)
     functions = runpy.run_path(source)
     out = log.with_suffix(".out")
     outcomes: dict[str, tuple[Any, str]] = {}
     for name, (function, args, kwargs) in calls.items():
+        # TensorFlow can take as long to end an iterator as that has lived, so
+        # end those of the last case now. The next collection skips the rest.
+        gc.collect()
+        gc.freeze()
         try:
             outcomes[name] = functions[function](*args, strategy, **kwargs), ""
         except Exception:  # noqa: BLE001 - `results` raises it.
